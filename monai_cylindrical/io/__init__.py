@@ -1,0 +1,1 @@
+"""Reading, checking and writing scans, label maps and data sets."""

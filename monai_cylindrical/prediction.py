@@ -1,0 +1,38 @@
+"""What a model says of one scan."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from monai_cylindrical.classes import Classes
+from monai_cylindrical.scan import Box
+
+
+@dataclass(frozen=True, eq=False)
+class Region:
+    """The part of the scan's grid that holds a class, and the class's probability (float32) at each voxel of it."""
+
+    box: Box
+    probability: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    """A label map on the scan's own grid.
+
+    Attributes:
+        labels: uint8, shaped like the scan's voxels.
+        classes: the names of the ids in `labels`.
+        regions: by id, for the classes that were found. Outside its region a class has probability 0.
+    """
+
+    labels: np.ndarray
+    classes: Classes
+    regions: dict[int, Region]
+
+    def probability(self, label: int) -> np.ndarray:
+        """One class's probability over the whole scan, as float32."""
+        whole = np.zeros_like(self.labels, dtype=np.float32)
+        if region := self.regions.get(label):
+            whole[region.box] = region.probability
+        return whole

@@ -1,0 +1,1 @@
+"""Metrics, volumes and pictures of results."""

@@ -1,0 +1,44 @@
+"""A volume in memory, with its place in the patient."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+Box = tuple[slice, slice, slice]
+
+
+@dataclass(frozen=True, eq=False)
+class Scan:
+    """A CT scan or a label map, as its file stores it.
+
+    Attributes:
+        voxels: three axes in the file's order, of any real type in native byte order, in any memory layout. They
+            stay unscaled because a float copy of a whole scan costs more than segmenting it. Never NaN.
+        ras_from_ijk: 4 x 4, from a voxel's index to millimetres towards the patient's right, front and head.
+        slope, intercept: Hounsfield units are `voxels * slope + intercept`.
+        path: the file or DICOM folder that it came from.
+        header: what a writer needs from the source to put a result on the same grid. Only `io` looks inside.
+        notes: what the reader did that a user should know, such as leaving out a localiser.
+    """
+
+    voxels: np.ndarray
+    ras_from_ijk: np.ndarray
+    slope: float = 1.0
+    intercept: float = 0.0
+    path: Path | None = None
+    header: Any = None
+    notes: tuple[str, ...] = ()
+
+    @property
+    def spacing_mm(self) -> np.ndarray:
+        return np.linalg.norm(self.ras_from_ijk[:3, :3], axis=0)
+
+    @property
+    def voxel_ml(self) -> float:
+        return abs(float(np.linalg.det(self.ras_from_ijk[:3, :3]))) / 1000
+
+    def hounsfield(self, index: Any = ...) -> np.ndarray:
+        """The voxels at a numpy index, in Hounsfield units, as float32."""
+        return self.voxels[index].astype(np.float32) * np.float32(self.slope) + np.float32(self.intercept)
