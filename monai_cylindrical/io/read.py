@@ -1,0 +1,85 @@
+"""From a file or an array to a checked `Scan`."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from monai_cylindrical.errors import InputError
+from monai_cylindrical.io.checks import check_field_of_view, check_transform, volume_shape
+from monai_cylindrical.io.discover import NIFTI, extension
+from monai_cylindrical.io.nifti import read_nifti
+from monai_cylindrical.io.values import AIR_HU, check_hounsfield, fill_non_finite
+from monai_cylindrical.scan import Scan
+
+
+def read_scan(path: str | Path) -> Scan:
+    """Read a CT scan: a NIfTI, NRRD or MetaImage file, a folder of DICOM slices, or a multi-frame DICOM file.
+
+    Raises:
+        InputError: it is damaged, its geometry is in doubt, or it is not in Hounsfield units.
+    """
+    with naming(path):
+        return _checked(read_stored(Path(path)), ct=True)
+
+
+def read_volume(path: str | Path) -> Scan:
+    """`read_scan` for values of any kind, such as a label map or MR. NaN becomes 0."""
+    with naming(path):
+        return _checked(read_stored(Path(path)), ct=False)
+
+
+def scan_from_array(voxels: np.ndarray, ras_from_ijk: np.ndarray, name: str = "array", *, ct: bool = True) -> Scan:
+    """Check a volume in memory as `read_scan` checks a file, or as `read_volume` does if `ct` is false.
+
+    `name` stands for it in errors. The array is never changed, and is copied only if it has to be.
+    """
+    with naming(name):
+        voxels, ras_from_ijk = np.asarray(voxels), np.array(ras_from_ijk, dtype=np.float64)
+        voxels = voxels.reshape(volume_shape(voxels.shape))
+        if voxels.dtype.kind not in "iuf":
+            raise InputError(f"expected one real number a voxel, but the type is {voxels.dtype}")
+        if ras_from_ijk.shape != (4, 4) or not np.allclose(ras_from_ijk[3], (0, 0, 0, 1)):
+            raise InputError("expected a 4 x 4 affine whose last row is 0, 0, 0, 1")
+        check_transform(ras_from_ijk)
+        if not voxels.dtype.isnative or (voxels.dtype.kind == "f" and not np.isfinite(voxels).all()):
+            voxels = voxels.astype(voxels.dtype.newbyteorder("="))
+        return _checked(Scan(voxels, ras_from_ijk), ct=ct)
+
+
+@contextmanager
+def naming(name: str | Path) -> Iterator[None]:
+    """Turn what goes wrong in reading into one line that starts with the input's name."""
+    try:
+        yield
+    except InputError as error:
+        cause = str(error).removeprefix(f"{name}: ")
+    except OSError as error:
+        cause = f"cannot be read: {error.strerror or error}"
+        if error.filename and Path(error.filename) != Path(name):
+            cause += f" ({error.filename})"
+    except MemoryError:
+        cause = "too large for the memory that is free"
+    else:
+        return
+    raise InputError(" ".join(f"{name}: {cause}".splitlines())) from None
+
+
+def read_stored(path: Path) -> Scan:
+    """What a file holds, whole and with a usable transform, but of any extent and values. Call it inside `naming`."""
+    if not path.exists():
+        raise InputError("no such file or folder")
+    if not path.is_dir() and not path.stat().st_size:
+        raise InputError("the file is empty")
+    if extension(path) in NIFTI:
+        return read_nifti(path)
+    raise InputError("not an image: expected NIfTI, NRRD, MetaImage or DICOM")
+
+
+def _checked(scan: Scan, *, ct: bool) -> Scan:
+    check_field_of_view(scan)
+    if not ct:
+        return fill_non_finite(scan, 0, "0")
+    check_hounsfield(scan)
+    return fill_non_finite(scan, AIR_HU, "air")

@@ -1,0 +1,58 @@
+"""Checks of voxel values: whether they are Hounsfield units, and what becomes of those that are not numbers."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from monai_cylindrical.errors import InputError
+from monai_cylindrical.scan import Scan
+
+AIR_HU = -1024.0
+_PADDING_BELOW_HU = -1500
+_SAMPLES_PER_AXIS = 24
+
+
+def check_hounsfield(scan: Scan) -> None:
+    """Refuse values that cannot be CT of a patient, judging by a lattice of voxels.
+
+    Air and bone are not required, so a scan clipped to a window or cropped to an organ passes. Fat or air below
+    water, and soft tissue above it, are in any such scan.
+    """
+    lattice = tuple(slice(None, None, max(1, n // _SAMPLES_PER_AXIS)) for n in scan.voxels.shape)
+    with np.errstate(over="ignore", invalid="ignore"):
+        sample = scan.hounsfield(lattice).ravel("K")
+    sample = sample[np.isfinite(sample)]
+    if not sample.size:
+        raise InputError("not in Hounsfield units: its voxels are NaN or infinite")
+
+    def count(low: float, high: float) -> int:
+        return int(np.count_nonzero((sample > low) & (sample <= high)))
+
+    measured, tissue = count(_PADDING_BELOW_HU, np.inf), count(-200, np.inf)
+    if count(850, 1150) > 0.2 * tissue:
+        cause = "too many lie near 1000, as in MR or in CT that lost its rescale intercept"
+    elif count(_PADDING_BELOW_HU, -20) <= 0.01 * measured:
+        cause = "fat and air (below -20) are missing, as in MR, a mask or a normalised image"
+    elif count(10, 400) <= 0.01 * measured or count(-200, 500) < 0.5 * tissue:
+        cause = "too few are soft tissue (10 to 400)"
+    else:
+        return
+    raise InputError(
+        f"not in Hounsfield units: values run from about {sample.min():.5g} to {sample.max():.5g}; {cause}"
+    )
+
+
+def fill_non_finite(scan: Scan, value: float, meaning: str) -> Scan:
+    """Put `value`, in scaled units, in place of NaN and infinities. It writes into `scan.voxels`."""
+    if scan.voxels.dtype.kind != "f":
+        return scan
+    filled = 0
+    for plane in scan.voxels.T if scan.voxels.flags.f_contiguous else scan.voxels:
+        if not (finite := np.isfinite(plane)).all():
+            plane[~finite] = (value - scan.intercept) / scan.slope
+            filled += finite.size - int(np.count_nonzero(finite))
+    if filled == scan.voxels.size:
+        raise InputError("all of its voxels are NaN or infinite")
+    if not filled:
+        return scan
+    return replace(scan, notes=(*scan.notes, f"{filled:,} voxels are NaN or infinite and were read as {meaning}"))
