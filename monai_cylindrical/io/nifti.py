@@ -1,27 +1,23 @@
 """NIfTI-1 and NIfTI-2. nibabel parses the header; it is taken as written, since `nibabel.load` repairs it silently."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
-from io import BufferedIOBase
 from pathlib import Path
 
 import nibabel as nib
 import numpy as np
-from isal import igzip, isal_zlib
 
 from monai_cylindrical.errors import InputError
-from monai_cylindrical.io.checks import by, check_holds, check_transform, is_usable, volume_shape
+from monai_cylindrical.io.checks import by, check_transform, is_usable, volume_shape
 from monai_cylindrical.io.discover import nifti_pair
+from monai_cylindrical.io.stream import is_gzip, open_stream, read_voxels
 from monai_cylindrical.scan import Scan
 
 _MM_PER_UNIT = {0: 1.0, 1: 1000.0, 2: 1.0, 3: 0.001}  # unset, metre, millimetre, micron
-_CHUNK_BYTES = 2**18
 
 
 def read_nifti(path: Path) -> Scan:
     header_file, voxel_file = nifti_pair(path) or (path, path)
-    with _open(header_file) as stream:
+    with open_stream(header_file, compressed=is_gzip(header_file)) as stream:
         header = _parse_header(stream.read(nib.Nifti2Header.sizeof_hdr))
     shape = volume_shape(header.get_data_shape())
     ras_from_ijk, notes = _transform(header)
@@ -33,20 +29,8 @@ def read_nifti(path: Path) -> Scan:
     offset = float(header["vox_offset"])
     if not (header.single_vox_offset if header_file == voxel_file else 0) <= offset < math.inf:
         raise InputError(f"damaged header: it puts the voxels at byte {offset:g}")
-    voxels = _read_voxels(voxel_file, int(offset), shape, header.get_data_dtype())
+    voxels = read_voxels(voxel_file, shape, header.get_data_dtype(), compressed=is_gzip(voxel_file), skip=int(offset))
     return Scan(voxels, ras_from_ijk, slope, intercept, path, header, notes)
-
-
-@contextmanager
-def _open(path: Path) -> Iterator[BufferedIOBase]:
-    """The file's bytes, inflated if they are gzip, whatever its name says."""
-    with path.open("rb") as file:
-        try:
-            yield igzip.IGzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
-        except EOFError:
-            raise InputError("incomplete file: it ends before its last voxel") from None
-        except (igzip.BadGzipFile, isal_zlib.error) as error:
-            raise InputError(f"damaged file: its compressed data fail their check ({error})") from None
 
 
 def _parse_header(block: bytes) -> nib.Nifti1Header:
@@ -113,22 +97,3 @@ def _compare(sform: np.ndarray, qform: np.ndarray) -> tuple[str, ...]:
     if squareness > 0.9999 and (cosines.min() < 0.9999 or np.abs(sform - qform)[:3, 3].max() > 0.5):
         return ("its qform is shifted or turned from its sform; the sform was used",)
     return ()
-
-
-def _read_voxels(path: Path, offset: int, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-    size = math.prod(shape) * dtype.itemsize
-    with _open(path) as stream:
-        check_holds(path.stat().st_size, offset + size, compressed=isinstance(stream, igzip.IGzipFile))
-        stream.seek(offset)
-        raw = np.empty(size, np.uint8)
-        for start in range(0, size, _CHUNK_BYTES):  # gzip copies what it inflates; a chunk keeps that in the cache
-            chunk = raw.data[start : start + _CHUNK_BYTES]
-            if stream.readinto(chunk) < len(chunk):
-                raise EOFError
-        spare = max(size // shape[2], 4096)
-        if len(stream.read(spare)) == spare:  # reaching the end is also what makes gzip verify its checksum
-            raise InputError(f"damaged header: the file holds more than the {by(shape)} voxels that it declares")
-    voxels = raw.view(dtype)
-    if not dtype.isnative:
-        voxels = voxels.byteswap(inplace=True).view(dtype.newbyteorder())
-    return voxels.reshape(shape, order="F")

@@ -8,8 +8,11 @@ import numpy as np
 
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.io.checks import check_field_of_view, check_transform, volume_shape
-from monai_cylindrical.io.discover import NIFTI, extension
+from monai_cylindrical.io.dicom import DicomSeries, read_dicom
+from monai_cylindrical.io.discover import METAIMAGE, NIFTI, NRRD, extension, is_dicom
+from monai_cylindrical.io.metaimage import read_metaimage
 from monai_cylindrical.io.nifti import read_nifti
+from monai_cylindrical.io.nrrd import read_nrrd
 from monai_cylindrical.io.values import AIR_HU, check_hounsfield, fill_non_finite
 from monai_cylindrical.scan import Scan
 
@@ -72,8 +75,11 @@ def read_stored(path: Path) -> Scan:
         raise InputError("no such file or folder")
     if not path.is_dir() and not path.stat().st_size:
         raise InputError("the file is empty")
-    if extension(path) in NIFTI:
-        return read_nifti(path)
+    if path.is_dir() or is_dicom(path):
+        return read_dicom(path)
+    for extensions, read in ((NIFTI, read_nifti), (NRRD, read_nrrd), (METAIMAGE, read_metaimage)):
+        if extension(path) in extensions:
+            return read(path)
     raise InputError("not an image: expected NIfTI, NRRD, MetaImage or DICOM")
 
 
@@ -81,5 +87,7 @@ def _checked(scan: Scan, *, ct: bool) -> Scan:
     check_field_of_view(scan)
     if not ct:
         return fill_non_finite(scan, 0, "0")
+    if isinstance(scan.header, DicomSeries) and scan.header.modality not in ("CT", "OT", ""):
+        raise InputError(f"not in Hounsfield units: its modality is {scan.header.modality}, not CT")
     check_hounsfield(scan)
     return fill_non_finite(scan, AIR_HU, "air")

@@ -1,0 +1,139 @@
+"""Label maps as people have them, checked and put on their scan's grid."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from monai_cylindrical.classes import Classes, split_side
+from monai_cylindrical.errors import InputError
+from monai_cylindrical.io.align import align, bounding_box
+from monai_cylindrical.io.discover import scan_name, scans_under
+from monai_cylindrical.io.nrrd import read_segments, segment_names
+from monai_cylindrical.io.read import naming, read_scan, read_stored, read_volume
+from monai_cylindrical.io.sides import check_sides
+from monai_cylindrical.scan import Scan
+
+Case = dict[str, Any]
+"""`{"image": path, "label": path or {class name: path}}`. One with a `"problem"` is refused with that text."""
+
+Label = str | Path | Mapping[Any, str | Path]
+
+
+def read_case(
+    case: Mapping[str, Any], classes: Classes, *, ignore: int | None = None, ct: bool = True
+) -> tuple[Scan, np.ndarray]:
+    """A scan and its labels, with left and right checked. `ct=False` accepts values of any kind."""
+    if "problem" in case or not case.get("label"):
+        raise InputError(f"{case['image']}: {case.get('problem', 'it has no label')}")
+    scan = (read_scan if ct else read_volume)(case["image"])
+    labels = read_labels(case["label"], scan, classes, ignore=ignore)
+    with naming(case["image" if isinstance(case["label"], Mapping) else "label"]):
+        check_sides(scan, labels, classes)
+    return scan, labels
+
+
+def read_labels(label: Label, scan: Scan, classes: Classes, *, ignore: int | None = None) -> np.ndarray:
+    """Class ids as uint8, on the scan's grid and in its axis order.
+
+    Args:
+        label: a label map, a 3D Slicer segmentation, or one mask a class: a folder of files named after the
+            classes, or paths by class name. Where masks or segments overlap, the smaller one wins.
+        ignore: a further id, for voxels that nobody labelled. It is passed through.
+    """
+    if ignore is not None and (ignore in classes or not 0 < ignore <= 255):
+        raise InputError(f"ignore: expected an id from 1 to 255 that no class has, but got {ignore}")
+    if isinstance(label, Mapping):
+        return _read_masks(label.items(), scan.path or "label", scan, classes, ignore)
+    path = Path(label)
+    if path.is_dir():
+        return _read_masks(((scan_name(mask), mask) for mask in scans_under(path)), path, scan, classes, ignore)
+    with naming(path):
+        if names := segment_names(path):
+            return _read_segmentation(path, names, scan, classes)
+        stored = read_stored(path)
+        labels, ids = _whole_numbers(stored)
+        if unknown := sorted(ids - {*classes, ignore}):
+            raise InputError(f"unknown label id {_some(unknown)}; the classes are {classes}")
+        return align(labels, stored.ras_from_ijk, scan)
+
+
+def label_ids(labels: np.ndarray) -> set[int]:
+    """The values other than 0 in a uint8 label map."""
+    if (box := bounding_box(labels)) is None:
+        return set()
+    return {int(label) for plane in labels[box].T for label in np.flatnonzero(np.bincount(plane[plane > 0]))}
+
+
+def _class_of(name: object, classes: Classes) -> int | None:
+    """The id that a name means, so that `kidney_left` finds 'Left kidney'."""
+    return next((i for i, own in classes.items() if split_side(own) == split_side(str(name))), None)
+
+
+def _read_masks(
+    masks: Iterable[tuple[Any, str | Path]], source: str | Path, scan: Scan, classes: Classes, ignore: int | None
+) -> np.ndarray:
+    named = [(_class_of(name, classes), Path(path)) for name, path in masks]
+    ids = [label for label, _ in named]
+    if amiss := [f"{ids.count(label)} for {name!r}" for label, name in classes.items() if ids.count(label) != 1]:
+        raise InputError(f"{source}: expected one mask named after each class, but found {', '.join(amiss)}")
+    return _merge(((label, _read_mask(path, scan, ignore)) for label, path in named if label), scan, ignore)
+
+
+def _read_mask(path: Path, scan: Scan, ignore: int | None) -> np.ndarray:
+    with naming(path):
+        stored = read_stored(path)
+        mask, ids = _whole_numbers(stored)
+        if len(ids - {ignore}) > 1:
+            raise InputError(f"expected a mask of one organ, but it holds the values {_some(sorted(ids))}")
+        if ids == {ignore}:
+            raise InputError(f"its only value is {ignore}, which could mean the organ or unlabelled voxels")
+        return align(mask, stored.ras_from_ijk, scan)
+
+
+def _read_segmentation(path: Path, names: list[str], scan: Scan, classes: Classes) -> np.ndarray:
+    ids = [_class_of(name, classes) for name in names]
+    if None in ids and (missing := [name for label, name in classes.items() if label not in ids]):
+        others = [name for name, label in zip(names, ids, strict=True) if label is None]
+        raise InputError(f"no segment is named {_some(missing)}, and no class is named {_some(others)}")
+    segments = zip(ids, read_segments(path), strict=True)
+    masks = ((label, align(mask.voxels, mask.ras_from_ijk, scan)) for label, mask in segments if label)
+    return _merge(masks, scan, None)
+
+
+def _merge(masks: Iterable[tuple[int, np.ndarray]], scan: Scan, ignore: int | None) -> np.ndarray:
+    """Paint masks from the largest to the smallest, so that a tumour shows within its organ."""
+    labels = np.zeros(scan.voxels.shape, np.uint8, order="F")
+    parts = []
+    for label, mask in masks:
+        if ignore is not None:
+            labels[mask == ignore] = ignore
+            mask[mask == ignore] = 0
+        if box := bounding_box(mask):
+            parts.append((label, box, mask[box] != 0))
+    for label, box, inside in sorted(parts, key=lambda part: -np.count_nonzero(part[2])):
+        labels[box][inside] = label
+    return labels
+
+
+def _whole_numbers(stored: Scan) -> tuple[np.ndarray, set[int]]:
+    """A file's values as uint8, and those among them other than 0."""
+    labels = stored.voxels
+    if labels.dtype != np.uint8 or (stored.slope, stored.intercept) != (1, 0):
+        labels = np.empty(labels.shape, np.uint8, order="F")
+        for k in range(labels.shape[2]):
+            values = np.nan_to_num(stored.hounsfield(np.s_[:, :, k]), copy=False)
+            whole = np.rint(values)
+            if whole.min() < 0 or whole.max() > 255:
+                raise InputError(
+                    f"unknown label id {whole.min() if whole.min() < 0 else whole.max():g}; ids run to 255"
+                )
+            if (off := np.abs(values - whole) > 0.01).any():
+                raise InputError(f"not a label map: it holds fractions such as {values[off][0]:.3g}")
+            labels[:, :, k] = whole
+    return labels, label_ids(labels)
+
+
+def _some(items: list[Any]) -> str:
+    return ", ".join(map(repr, items[:8])) + (", ..." if len(items) > 8 else "")

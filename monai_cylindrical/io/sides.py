@@ -1,0 +1,56 @@
+"""Whether classes named left and right lie on those sides of the patient."""
+
+import numpy as np
+
+from monai_cylindrical.classes import Classes, split_side, twins
+from monai_cylindrical.errors import InputError
+from monai_cylindrical.io.align import bounding_box
+from monai_cylindrical.scan import Scan
+
+_MARGIN_MM = 40  # how far past the midline a structure without a twin must lie to count as misplaced
+_MIN_BODY_WIDTH_MM = 200  # less than this in view says nothing of where the midline is
+
+
+def check_sides(scan: Scan, labels: np.ndarray, classes: Classes) -> None:
+    """Compare each left structure with its right twin, or with the body's midline where the twin is absent."""
+    sides = {label: side for label, name in classes.items() if (side := split_side(name)[1])}
+    found = {label: _centre_mm(labels == label, scan.ras_from_ijk) for label in sides}
+    right_mm = {label: centre for label, centre in found.items() if centre is not None}
+    pairs = [(left, right) for left, right in twins(classes) if left in right_mm and right in right_mm]
+    wrong = [
+        f"{classes[left]!r} ({left}) lies {right_mm[left] - right_mm[right]:.0f} mm to the patient's right of"
+        f" {classes[right]!r} ({right})"
+        for left, right in pairs
+        if right_mm[left] > right_mm[right]
+    ]
+    single = sorted(set(right_mm).difference(*pairs))
+    if single and (midline_mm := _midline_mm(scan)) is not None:
+        for label in single:
+            past_mm = (right_mm[label] - midline_mm) * (1 if sides[label] == "left" else -1)
+            if past_mm > _MARGIN_MM:
+                wrong.append(f"{classes[label]!r} ({label}) lies {past_mm:.0f} mm to the other side of the midline")
+    if wrong:
+        raise InputError(f"left and right are on the wrong sides: {'; '.join(wrong)}")
+
+
+def _centre_mm(mask: np.ndarray, ras_from_ijk: np.ndarray) -> float | None:
+    """How far to the patient's right a mask's centre of mass is."""
+    if (box := bounding_box(mask)) is None:
+        return None
+    counts = (np.count_nonzero(mask[box], axis=others) for others in ((1, 2), (0, 2), (0, 1)))
+    ijk = [np.average(np.arange(axis.start, axis.stop), weights=n) for axis, n in zip(box, counts, strict=True)]
+    return float(ras_from_ijk[0] @ [*ijk, 1])
+
+
+def _midline_mm(scan: Scan) -> float | None:
+    """The middle of the body from left to right, if the scan shows both flanks."""
+    steps = np.maximum(1, np.array(scan.voxels.shape) // 64)
+    hounsfield = scan.hounsfield(tuple(slice(None, None, step) for step in steps))
+    right_mm = (np.indices(hounsfield.shape).T * steps @ scan.ras_from_ijk[0, :3]).T + scan.ras_from_ijk[0, 3]
+    in_body = right_mm[hounsfield > -50]  # a threshold that a soft-tissue window keeps
+    if not in_body.size or np.ptp(in_body) < _MIN_BODY_WIDTH_MM:
+        return None
+    bands = np.linspace(right_mm.min(), right_mm.max(), 17)
+    body, everything = (np.histogram(values, bands)[0] for values in (in_body, right_mm))
+    filled = body / np.maximum(everything, 1)
+    return None if max(filled[0], filled[-1]) > 0.5 * filled.max() else float(in_body.mean())
