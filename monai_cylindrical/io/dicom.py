@@ -21,13 +21,11 @@ class DicomSeries:
     """Where a scan's voxels came from. Voxel axes 0 and 1 are DICOM's column and row.
 
     Attributes:
-        files: in the order of voxel axis 2, or the one file of a multi-frame image.
-        frames: for a multi-frame image, the frame (from 0) of each slice along voxel axis 2.
+        files: in the order of voxel axis 2, or the one file of a multi-frame image, whose frames may be in any order.
         modality: such as CT or MR; empty if the files give none.
     """
 
     files: tuple[Path, ...]
-    frames: tuple[int, ...] = ()
     modality: str = "CT"
 
 
@@ -53,8 +51,7 @@ def read_dicom(path: Path) -> Scan:
     frames, ras_from_ijk = _stack(frames)
     voxels, slope, intercept = _voxels(frames)
     files = tuple(dict.fromkeys(frame.file for frame in frames))
-    indices = tuple(frame.index for frame in frames) if len(files) == 1 else ()
-    series = DicomSeries(files, indices, str(frames[0].dataset.get("Modality") or ""))
+    series = DicomSeries(files, str(frames[0].dataset.get("Modality") or ""))
     return Scan(voxels, ras_from_ijk, slope, intercept, path, series, (f"left out {others}",) if others else ())
 
 
@@ -64,8 +61,8 @@ def _check_one_series(frames: list["Frame"]) -> None:
         series[frame.dataset.get("SeriesInstanceUID")].append(frame.dataset)
     if len(series) > 1:
         listed = "; ".join(
-            f"series {first.get('SeriesNumber', '?')} {str(first.get('SeriesDescription', ''))!r}, {1 + len(rest)} slices"
-            for first, *rest in series.values()
+            f"{one.get('SeriesDescription') or 'series'} no. {one.get('SeriesNumber', '?')}, {1 + len(rest)} slices"
+            for one, *rest in series.values()
         )
         raise InputError(f"it holds {len(series)} series ({listed}); put each in a folder of its own")
     if len({frame.file for frame in frames}) > 1 and any(frame.index for frame in frames):
@@ -80,8 +77,6 @@ def _stack(frames: list["Frame"]) -> tuple[list["Frame"], np.ndarray]:
             raise InputError(f"{frame.file.name} and {frames[0].file.name} differ in orientation or pixel spacing")
     normal = np.cross(*steps_mm)
     normal /= np.linalg.norm(normal)
-    if frames[0].file == frames[-1].file and (frames[-1].position_mm - frames[0].position_mm) @ normal < 0:
-        normal = -normal  # keep a multi-frame image in its own order
     frames = sorted(frames, key=lambda frame: frame.position_mm @ normal)
     positions_mm = np.array([frame.position_mm for frame in frames])
     heights_mm = positions_mm @ normal

@@ -1,5 +1,6 @@
 """One DICOM file: where its frames lie, and their stored values."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,6 +16,9 @@ from pydicom.dataset import Dataset, FileMetaDataset
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.io.checks import check_size
 from monai_cylindrical.io.itk_formats import ItkFile
+
+# `read_frames` refuses such a file, and a refusal is one line.
+warnings.filterwarnings("ignore", "End of file reached before delimiter", UserWarning, "pydicom")
 
 _PLAIN = (uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian, uid.DeflatedExplicitVRLittleEndian)
 _VOLUME_CLASSES = ("CT Image Storage", "MR Image Storage")

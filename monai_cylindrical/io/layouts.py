@@ -3,14 +3,16 @@
 import json
 import re
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from monai_cylindrical.classes import Classes, parse_classes
+from monai_cylindrical.classes import Classes, parse_classes, split_side
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.io.discover import scan_name, scans_under, visible
 from monai_cylindrical.io.labels import Case
+from monai_cylindrical.io.nrrd import segment_names
 from monai_cylindrical.io.read import naming
 
 _LABEL_WORD = r"seg|segs|segmentations?|labels?|labelmap|masks?|gt"
@@ -188,4 +190,8 @@ def _mask_classes(cases: list[Case]) -> Classes | None:
             names.update(label)
         elif Path(label).is_dir():
             names.update(map(scan_name, scans_under(Path(label))))
-    return parse_classes(sorted(names)) if names else None
+        else:
+            with suppress(InputError, OSError):  # `load_cases` reports what cannot be read
+                names.update(segment_names(Path(label)))
+    spellings = {split_side(name): name for name in sorted(names) if name.strip()}
+    return parse_classes(list(spellings.values())) if spellings else None

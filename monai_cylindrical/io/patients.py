@@ -1,6 +1,7 @@
 """Telling which scans are of one patient, so that validation is on people whom training has not seen."""
 
 import hashlib
+import os
 import random
 import re
 from collections.abc import Sequence
@@ -21,6 +22,7 @@ _VISIT = re.compile(
     r"|follow-?up|(?:follow-?up|phase|visit|ses|session|timepoint|tp)[-_]?\d+)|(?<=\d)[-_ ](?:scan|series)[-_]?\d+)+$"
 )
 _GENERIC = re.compile(r"(?:imaging|images?|imagestr|img|im|ct|scans?|series|se|volume|vol|dicom|dcm|data)?[-_ ]*(\d*)")
+_COLLECTION = re.compile(r"images(?:tr|ts|val?)?|scans|train(?:ing)?|val(?:id|idation)?|test")
 _ANONYMOUS = re.compile(r"(?:anonymous|anonymi[sz]ed|anon|unknown|none|removed|n/?a|patient|id)?[\W_0x]*")
 
 
@@ -30,16 +32,17 @@ def patient_name(path: str | Path) -> str:
     >>> patient_name("a/Patient07_arterial.nii"), patient_name("kits/case_00003/imaging.nii.gz")
     ('patient07', 'case_00003')
     """
-    path = Path(path).absolute()
+    path = Path(os.path.abspath(path))  # noqa: PTH100 (a link keeps its own name)
     name = re.sub(r"(?<=\d)_0000$", "", scan_name(path).casefold())
     if named := _PATIENT.match(name):
         return named[0]
     stem = _VISIT.sub("", f"_{name}").removeprefix("_")
-    if not (generic := _GENERIC.fullmatch(stem)):
+    generic, folder = _GENERIC.fullmatch(stem), path.parent.name.casefold()
+    if not generic and (stem[-1].isdigit() or _COLLECTION.fullmatch(folder)):
         return stem
-    if named := _PATIENT.match(path.parent.name.casefold()):
+    if named := _PATIENT.match(folder):
         return named[0]
-    return str(path.parent / stem if generic[1] else path.parent)  # it means something only within its folder
+    return str(path.parent if generic and not generic[1] else path.parent / stem)  # unique only within its folder
 
 
 def dicom_patient(path: str | Path) -> str | None:

@@ -33,7 +33,9 @@ def check_hounsfield(scan: Scan) -> None:
         cause = "too many lie near 1000, as in MR or in CT that lost its rescale intercept"
     elif count(_PADDING_BELOW_HU, -20) <= 0.01 * measured:
         cause = "fat and air (below -20) are missing, as in MR, a mask or a normalised image"
-    elif count(10, 400) <= 0.01 * measured or count(-200, 500) < 0.5 * tissue:
+    elif (sample.min(), sample.max()) == (-128, 127):
+        cause = "they fill a signed byte, as in a picture made for display"
+    elif count(10, 400) <= max(0.003 * measured, 0.05 * tissue) or count(-200, 500) < 0.5 * tissue:
         cause = "too few are soft tissue (10 to 400)"
     else:
         return
