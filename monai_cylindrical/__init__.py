@@ -1,3 +1,34 @@
 """Organ segmentation in CT by the cylindrical transform."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from monai_cylindrical.batch.run import ScansFailedError, segment
+    from monai_cylindrical.errors import InputError
+    from monai_cylindrical.io.read import read_scan
+    from monai_cylindrical.model import Model
+    from monai_cylindrical.reports.evaluation import evaluate
+
 __version__ = "0.1.0"
+__all__ = ["InputError", "Model", "ScansFailedError", "evaluate", "read_scan", "segment"]
+
+# Imported on first use, because torch and MONAI take seconds to load.
+_MODULES = {
+    "InputError": "errors",
+    "Model": "model",
+    "ScansFailedError": "batch.run",
+    "evaluate": "reports.evaluation",
+    "read_scan": "io.read",
+    "segment": "batch.run",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

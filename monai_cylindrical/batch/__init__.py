@@ -1,0 +1,1 @@
+"""Segmenting many scans into one folder: safely, resumably, and in as many processes as `torchrun` starts."""

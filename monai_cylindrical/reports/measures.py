@@ -1,0 +1,73 @@
+"""What is measured of each class in a result, and the flags that ask for a second look."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from monai_cylindrical.prediction import Prediction
+from monai_cylindrical.reports.diameter import longest_diameter_mm
+from monai_cylindrical.scan import Box, Scan
+
+UNCERTAIN_ABOVE = 0.1
+"""The doubt above which a class is flagged as uncertain. `benchmarks/uncertainty.py` shows the effect of a change."""
+
+
+@dataclass(frozen=True)
+class Measures:
+    """One class in one scan. What cannot be measured of an absent class is None."""
+
+    label: int
+    name: str
+    volume_ml: float = 0.0
+    mean_hu: float | None = None
+    longest_diameter_mm: float | None = None
+    doubt: float | None = None
+    absent: bool = False
+    cut_off: bool = False
+    uncertain: bool = False
+
+    @property
+    def flags(self) -> list[str]:
+        raised = {"absent": self.absent, "cut off by the scan's edge": self.cut_off, "uncertain": self.uncertain}
+        return [flag for flag, is_raised in raised.items() if is_raised]
+
+
+def measure(prediction: Prediction, scan: Scan) -> list[Measures]:
+    """Measure every class of the model, found or not."""
+    return [_measure_class(prediction, scan, label, name) for label, name in prediction.classes.items()]
+
+
+def doubt(probability: np.ndarray, mask: np.ndarray) -> float:
+    """One minus the Dice that the mask would get if each voxel belonged to the class with its probability.
+
+    >>> doubt(np.array([1, 0.5, 0.5, 0]), np.array([True, True, False, False]))
+    0.25
+    """
+    overlap = probability[mask].sum(dtype=float)
+    return float(1 - 2 * overlap / (np.count_nonzero(mask) + probability.sum(dtype=float)))
+
+
+def _measure_class(prediction: Prediction, scan: Scan, label: int, name: str) -> Measures:
+    region = prediction.regions.get(label)
+    if region is None or not (mask := prediction.labels[region.box] == label).any():
+        return Measures(label, name, absent=True)
+    values = scan.voxels[region.box][mask]
+    score = round(doubt(region.probability, mask), 4)
+    return Measures(
+        label,
+        name,
+        volume_ml=round(len(values) * scan.voxel_ml, 3),
+        mean_hu=round(float(values.mean(dtype=float) * scan.slope + scan.intercept), 1),
+        longest_diameter_mm=round(longest_diameter_mm(mask, scan.ras_from_ijk), 1),
+        doubt=score,
+        cut_off=_touches_edge(mask, region.box, scan.voxels.shape),
+        uncertain=score > UNCERTAIN_ABOVE,
+    )
+
+
+def _touches_edge(mask: np.ndarray, box: Box, shape: tuple[int, ...]) -> bool:
+    for axis, (part, length) in enumerate(zip(box, shape, strict=True)):
+        span, planes = range(length)[part], np.moveaxis(mask, axis, 0)
+        if (span.start == 0 and planes[0].any()) or (span.stop == length and planes[-1].any()):
+            return True
+    return False

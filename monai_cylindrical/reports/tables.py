@@ -1,0 +1,65 @@
+"""Tables as CSV, for spreadsheets, and as JSON, for programs."""
+
+import csv
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, fields
+from pathlib import Path
+from typing import Any
+
+from monai_cylindrical import __version__
+from monai_cylindrical.io.appearance import one_line
+from monai_cylindrical.io.atomic import atomic_path
+from monai_cylindrical.reports.measures import Measures
+from monai_cylindrical.reports.results import Run
+
+_CLASS_COLUMNS = ["class" if field.name == "name" else field.name for field in fields(Measures)]
+
+
+def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> None:
+    """Write rows so that no text runs as a formula. The byte order mark makes Excel read them as UTF-8."""
+    with atomic_path(path) as partial, partial.open("w", encoding="utf-8-sig", newline="") as file:
+        writer = csv.DictWriter(file, columns)
+        writer.writeheader()
+        writer.writerows({column: _cell(value) for column, value in row.items()} for row in rows)
+
+
+def write_json(path: Path, content: Any) -> None:
+    with atomic_path(path) as partial:
+        partial.write_text(json.dumps(content, indent=1, allow_nan=False) + "\n")
+
+
+def write_volumes_csv(path: Path, run: Run) -> None:
+    """One row for each scan and class, and one for each scan that failed."""
+    rows = (
+        {"scan": scan.name, **columns, "source": str(scan.source), "notes": " | ".join(scan.notes), "error": scan.error}
+        for scan in run.scans
+        for columns in [_columns(measures) for measures in scan.measures] or [{}]
+    )
+    write_csv(path, ["scan", *_CLASS_COLUMNS, "source", "notes", "error"], rows)
+
+
+def write_volumes_json(path: Path, run: Run) -> None:
+    scans = [
+        {
+            "scan": scan.name,
+            "source": str(scan.source),
+            "label_map": scan.label_map.name if scan.label_map else None,
+            "classes": [_columns(measures) for measures in scan.measures],
+            "notes": scan.notes,
+            "error": scan.error,
+        }
+        for scan in run.scans
+    ]
+    write_json(path, {"version": __version__, "model": run.model_digest, "scans": scans})
+
+
+def _columns(measures: Measures) -> dict[str, Any]:
+    return dict(zip(_CLASS_COLUMNS, asdict(measures).values(), strict=True))
+
+
+def _cell(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    text = one_line(value)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

@@ -1,0 +1,51 @@
+import csv
+import json
+
+import nibabel as nib
+import pytest
+
+from monai_cylindrical import InputError, cli, evaluate
+from monai_cylindrical.reports import evaluation
+from tests.stand_in import RAS_FROM_IJK, Threshold, save_blocks
+
+
+@pytest.fixture
+def data(tmp_path):
+    """Two cases, in one of which the reference has half of the right block."""
+    (tmp_path / "data/labels").mkdir(parents=True)
+    for seed, name in enumerate(("exact", "half")):
+        labels = save_blocks(tmp_path / f"data/images/{name}.nii.gz", seed)
+        if name == "half":
+            labels[30:] = 0
+        nib.save(nib.Nifti1Image(labels, RAS_FROM_IJK), tmp_path / f"data/labels/{name}.nii.gz")
+    return tmp_path / "data"
+
+
+def test_the_rows_the_files_and_the_summary_agree(data, tmp_path, capsys):
+    rows = evaluate(data, tmp_path / "out", model=Threshold({1: "left kidney", 2: "right kidney", 3: "cyst"}))
+    assert [row["scan"] for row in rows] == ["exact"] * 3 + ["half"] * 3
+    assert [row["dice"] for row in rows] == [1, 1, None, 1, 0.6667, None]
+    written = json.loads((tmp_path / "out/metrics.json").read_text())
+    assert written["rows"] == rows
+    assert written["mean"]["dice"] == pytest.approx(11 / 12, abs=1e-4)
+    assert written["mean_by_class"]["right kidney"]["volume_error_percent"] == 50
+    table = csv.DictReader((tmp_path / "out/metrics.csv").read_text("utf-8-sig").splitlines())
+    assert [row["dice"] for row in table] == ["1.0", "1.0", "", "1.0", "0.6667", ""]
+    assert ["mean", "0.917"] in [line.split()[:2] for line in capsys.readouterr().out.splitlines()]
+
+
+def test_a_bad_case_fails_the_command_after_the_others_are_scored(data, tmp_path, monkeypatch):
+    monkeypatch.setattr(evaluation, "load_model", lambda *_: Threshold())
+    (data / "labels/exact.nii.gz").unlink()
+    with pytest.raises(SystemExit, match=r"^error: [^\n]*exact\.nii\.gz[^\n]*label[^\n]*$"):
+        cli.main(["evaluate", str(data), "-o", str(tmp_path / "out")])
+    written = json.loads((tmp_path / "out/metrics.json").read_text())
+    assert {row["scan"] for row in written["rows"]} == {"half"} and len(written["failed"]) == 1
+
+
+def test_our_own_table_is_replaced_but_an_edited_one_is_not(data, tmp_path):
+    for _ in range(2):
+        evaluate(data, tmp_path / "out", model=Threshold())
+    (tmp_path / "out/metrics.csv").write_text("edited")
+    with pytest.raises(InputError, match="will not be overwritten"):
+        evaluate(data, tmp_path / "out", model=Threshold())

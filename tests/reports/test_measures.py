@@ -1,0 +1,47 @@
+import numpy as np
+import pytest
+
+from monai_cylindrical.prediction import Prediction, Region
+from monai_cylindrical.reports.measures import doubt, measure
+from monai_cylindrical.scan import Scan
+from tests.stand_in import blocks, prediction_of
+
+
+def test_a_block_has_its_known_volume_mean_and_diagonal():
+    scan, labels = blocks()
+    stored = Scan((scan.voxels + 1000) // 2, scan.ras_from_ijk, slope=2, intercept=-1000)
+    left, right = measure(prediction_of(labels), stored)
+    assert (left.volume_ml, left.mean_hu, right.mean_hu) == (36 * 30 * 40 / 1000, 200, 300)
+    assert left.longest_diameter_mm == pytest.approx(np.linalg.norm([30, 24, 32]), abs=0.05)
+    assert left.doubt == 0 and left.flags == []
+
+
+def test_a_class_without_voxels_is_absent_whether_or_not_it_has_a_region():
+    scan, labels = blocks()
+    regions = {1: Region(np.s_[:2, :2, :2], np.full((2, 2, 2), 0.3, np.float32))}
+    for measures in measure(Prediction(0 * labels, {1: "a", 2: "b"}, regions), scan):
+        assert (measures.flags, measures.volume_ml, measures.mean_hu) == (["absent"], 0, None)
+
+
+@pytest.mark.parametrize("axis", range(3))
+@pytest.mark.parametrize(("index", "cut_off"), [(0, True), (1, False), (-2, False), (-1, True)])
+def test_only_a_voxel_on_a_face_of_the_scan_counts_as_cut_off(axis, index, cut_off):
+    labels = np.zeros((5, 6, 7), np.uint8)
+    np.moveaxis(labels, axis, 0)[index, 2, 2] = 1
+    roomy = Prediction(labels, {1: "a"}, {1: Region(np.s_[:, :, :], labels.astype(np.float32))})
+    for prediction in (roomy, prediction_of(labels, {1: "a"})):
+        assert measure(prediction, Scan(labels, np.eye(4)))[0].cut_off is cut_off
+
+
+def test_doubt_predicts_the_dice_against_truths_drawn_from_the_probabilities():
+    random = np.random.default_rng(0)
+    probability = random.beta(0.3, 0.5, 100_000)
+    mask, truth = probability > 0.5, random.random(100_000) < probability
+    assert doubt(probability, mask) == pytest.approx(
+        1 - 2 * (mask & truth).sum() / (mask.sum() + truth.sum()), abs=0.01
+    )
+
+
+def test_a_hesitant_result_is_uncertain():
+    scan, labels = blocks()
+    assert measure(prediction_of(labels, probability=0.55), scan)[0].flags == ["uncertain"]
