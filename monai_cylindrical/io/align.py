@@ -3,6 +3,7 @@
 import itertools
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.io.checks import by
@@ -11,7 +12,7 @@ from monai_cylindrical.scan import Box, Scan
 
 def bounding_box(volume: np.ndarray) -> Box | None:
     """The smallest box around the voxels that are not 0, or None if there are none."""
-    plane = volume.any(axis=2)
+    plane = np.asarray(volume.any(axis=2))
     if not plane.any():
         return None
     i, j = (_span(plane.any(axis=axis)) for axis in (1, 0))
@@ -65,6 +66,6 @@ def _corners(low: np.ndarray, high: np.ndarray) -> np.ndarray:
     return np.array([(*corner, 1.0) for corner in itertools.product(*zip(low, high, strict=True))]).T
 
 
-def _span(flags: np.ndarray) -> slice:
+def _span(flags: ArrayLike) -> slice:
     where = np.flatnonzero(flags)
     return slice(int(where[0]), int(where[-1]) + 1)

@@ -3,17 +3,14 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.io.checks import RAS_FROM_LPS, check_transform, volume_shape
+from monai_cylindrical.io.dicom_files import Frame, pixel_layout, read_frames, read_pixels, text
 from monai_cylindrical.io.discover import source_files
 from monai_cylindrical.scan import Scan
-
-if TYPE_CHECKING:
-    from monai_cylindrical.io.dicom_files import Frame
 
 
 @dataclass(frozen=True)
@@ -31,8 +28,6 @@ class DicomSeries:
 
 def read_dicom(path: Path) -> Scan:
     """Read a folder of slices, or one multi-frame file."""
-    from monai_cylindrical.io.dicom_files import read_frames  # pydicom takes long to import
-
     frames: list[Frame] = []
     left_out: Counter[str] = Counter()
     for found in map(read_frames, source_files(path)):
@@ -51,17 +46,17 @@ def read_dicom(path: Path) -> Scan:
     frames, ras_from_ijk = _stack(frames)
     voxels, slope, intercept = _voxels(frames)
     files = tuple(dict.fromkeys(frame.file for frame in frames))
-    series = DicomSeries(files, str(frames[0].dataset.get("Modality") or ""))
+    series = DicomSeries(files, text(frames[0], "Modality"))
     return Scan(voxels, ras_from_ijk, slope, intercept, path, series, (f"left out {others}",) if others else ())
 
 
-def _check_one_series(frames: list["Frame"]) -> None:
+def _check_one_series(frames: list[Frame]) -> None:
     series = defaultdict(list)
     for frame in frames:
-        series[frame.dataset.get("SeriesInstanceUID")].append(frame.dataset)
+        series[text(frame, "SeriesInstanceUID")].append(frame)
     if len(series) > 1:
         listed = "; ".join(
-            f"{one.get('SeriesDescription') or 'series'} no. {one.get('SeriesNumber', '?')}, {1 + len(rest)} slices"
+            f"{text(one, 'SeriesDescription') or 'series'} no. {text(one, 'SeriesNumber')}, {1 + len(rest)} slices"
             for one, *rest in series.values()
         )
         raise InputError(f"it holds {len(series)} series ({listed}); put each in a folder of its own")
@@ -69,7 +64,7 @@ def _check_one_series(frames: list["Frame"]) -> None:
         raise InputError("it holds a multi-frame image among other images; give one file")
 
 
-def _stack(frames: list["Frame"]) -> tuple[list["Frame"], np.ndarray]:
+def _stack(frames: list[Frame]) -> tuple[list[Frame], np.ndarray]:
     """The slices in spatial order, and `ras_from_ijk`, if they are parallel and evenly spaced."""
     steps_mm = frames[0].steps_mm
     for frame in frames:
@@ -105,10 +100,8 @@ def _stack(frames: list["Frame"]) -> tuple[list["Frame"], np.ndarray]:
     return frames, RAS_FROM_LPS @ lps_from_ijk
 
 
-def _voxels(frames: list["Frame"]) -> tuple[np.ndarray, float, float]:
+def _voxels(frames: list[Frame]) -> tuple[np.ndarray, float, float]:
     """Stored values with their slope and intercept, or rescaled ones where the slices do not share these."""
-    from monai_cylindrical.io.dicom_files import pixel_layout, read_pixels
-
     if len(layouts := set(map(pixel_layout, frames))) > 1:
         raise InputError("its slices differ in size or pixel type")
     columns, rows, dtype = layouts.pop()

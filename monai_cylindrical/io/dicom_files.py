@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -53,6 +54,12 @@ def patient_id(file: Path) -> str:
     with _parsing(file):
         header = pydicom.dcmread(file, force=True, stop_before_pixels=True, specific_tags=["PatientID"])
         return str(header.get("PatientID") or "").strip()
+
+
+def text(frame: Frame, keyword: str) -> str:
+    """An attribute of a frame's file, or '' if it has none."""
+    with _parsing(frame.file):
+        return "" if (value := frame.dataset.get(keyword)) is None else str(value)
 
 
 def read_frames(file: Path) -> list[Frame] | str:
@@ -120,11 +127,14 @@ def read_pixels(frame: Frame) -> np.ndarray:
                 raise ValueError(f"it holds {len(dataset.PixelData):,} bytes of pixels, but declares {expected:,}")
             stored = dtype.newbyteorder("<" if syntax in _PLAIN else ">")
             pixels = np.frombuffer(dataset.PixelData, stored, expected // dtype.itemsize).reshape(shape)
+        elif syntax == uid.RLELossless:  # SimpleITK's decoder can loop for ever on damaged data
+            pixels = copy(dataset).pixel_array.reshape(shape)  # a dataset keeps what it has decoded
         else:
             pixels = _decompress(dataset, syntax).reshape(shape).astype(dtype, copy=False)
         del dataset.PixelData
         if unused := dataset.BitsAllocated - dataset.BitsStored:  # these bits may hold anything
-            pixels = (pixels << unused) >> unused
+            pixels = pixels << unused
+            pixels >>= unused
         return pixels
 
 

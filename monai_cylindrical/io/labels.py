@@ -122,7 +122,7 @@ def _whole_numbers(stored: Scan) -> tuple[np.ndarray, set[int]]:
     labels = stored.voxels
     if labels.dtype != np.uint8 or (stored.slope, stored.intercept) != (1, 0):
         labels = np.empty(labels.shape, np.uint8, order="F")
-        for k in range(labels.shape[2]):
+        for k in range(stored.voxels.shape[2]):
             values = np.nan_to_num(stored.hounsfield(np.s_[:, :, k]), copy=False)
             whole = np.rint(values)
             if whole.min() < 0 or whole.max() > 255:

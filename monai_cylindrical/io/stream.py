@@ -39,7 +39,7 @@ def open_stream(path: Path, *, compressed: bool, start: int = 0) -> Iterator[io.
                 yield io.BufferedReader(_ZlibReader(file))
         except EOFError:
             raise InputError("incomplete file: it is cut short") from None
-        except (igzip.BadGzipFile, isal_zlib.error) as error:
+        except (igzip.BadGzipFile, isal_zlib.error) as error:  # type: ignore[misc]
             raise InputError(f"damaged file: its compressed data fail their check ({error})") from None
 
 

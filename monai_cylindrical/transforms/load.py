@@ -68,7 +68,7 @@ class LoadScan(Transform):
         read = read_scan if self.ct else read_volume
         if reader is None:
             return read(path)
-        picks_a_series = path.is_dir() and getattr(reader, "series_name", "")
+        picks_a_series = path.is_dir() and bool(getattr(reader, "series_name", None))
         own = None if picks_a_series or (path.is_file() and not extension(path)) else read(path)
         with naming(path):
             try:
