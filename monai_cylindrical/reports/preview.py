@@ -49,6 +49,7 @@ def draw_preview(prediction: Prediction, scan: Scan) -> Image.Image:
         marks = {"R": (12, middle), "L": (far, middle), top: (middle, 12), bottom: (middle, far)}
         for letter, (dx, y) in marks.items():
             draw.text((x + dx, y), letter, "white", font, anchor="mm", stroke_width=2, stroke_fill="black")
+    draw.line((VIEW_PIXELS, 0, VIEW_PIXELS, VIEW_PIXELS - 1), "grey", 2)
     for index, (label, name) in enumerate(prediction.classes.items()):
         row, column = divmod(index, _LEGEND_COLUMNS)
         corner = (8 + column * picture.width // _LEGEND_COLUMNS, VIEW_PIXELS + 2 + row * _LEGEND_ROW_PIXELS)
