@@ -1,0 +1,1 @@
+"""Cylinders, grids and poles: tensors in, tensors out, with no knowledge of files or of MONAI."""

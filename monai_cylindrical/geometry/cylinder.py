@@ -1,0 +1,139 @@
+"""Where the samples lie around a pole."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from monai_cylindrical.errors import InputError
+from monai_cylindrical.settings import build, check_range
+
+MAX_SAMPLES = 2**22  # a pole; the paper has 327,680
+MAX_REACH = 1024  # in voxels of the working grid
+
+
+@dataclass(frozen=True)
+class Cylinder:
+    """Samples at each radius on `angles` rays from the pole, repeated at each height along the third axis.
+
+    Lengths are in the unit of the `Nest` that holds it. Ray `m` points along `(cos t, -sin t)` in the first two
+    axes, where `t = 2 pi m / angles`.
+
+    Attributes:
+        shrink: the level of the pyramid that it reads, as a power of two. A sample is the mean of `shrink ** 3` voxels.
+        stagger: turn every second ring by half a step, which covers the disc more evenly.
+    """
+
+    radii: tuple[float, ...]
+    heights: tuple[float, ...]
+    angles: int
+    shrink: int = 1
+    stagger: bool = False
+
+    def __post_init__(self) -> None:
+        for name in ("radii", "heights"):
+            object.__setattr__(self, name, tuple(float(length) for length in getattr(self, name)))
+        if not (self.radii and self.heights and all(map(math.isfinite, self.radii + self.heights))):
+            raise InputError("a cylinder needs at least one radius and one height, all finite")
+        check_range("angles", self.angles, 1, 4096, whole=True)
+        if self.shrink not in (1, 2, 4, 8, 16):
+            raise InputError(f"shrink: expected 1, 2, 4, 8 or 16, but got {self.shrink!r}")
+
+    def positions(self) -> np.ndarray:
+        """Heights x angles x radii x 3: each sample's place relative to the pole."""
+        half_steps = 2 * np.arange(self.angles)[:, None] + self.stagger * (np.arange(len(self.radii)) % 2)
+        # `math` and not numpy, whose last bit varies with the processor and decides samples that lie on a half.
+        turns = [2 * math.pi * (step / 2) / self.angles for step in range(2 * self.angles)]
+        across = np.array([(math.cos(turn), math.sin(-turn)) for turn in turns])[half_steps]
+        positions = np.empty((len(self.heights), *half_steps.shape, 3))
+        positions[..., :2] = across * np.array(self.radii)[:, None]
+        positions[..., 2] = np.array(self.heights)[:, None, None]
+        return positions
+
+
+@dataclass(frozen=True)
+class Nest:
+    """Cylinders around one pole, and the grid that they are sampled on. Each is one channel of the pole's patch.
+
+    Attributes:
+        voxel_mm: the spacing of the working grid, whose axes point right, front and up. The cylinders are then in
+            millimetres. If it is None they are in voxels, and the scan keeps its own slices.
+        slice_shape: only without `voxel_mm`: the size that axial slices are resized to.
+        by_ray: a row of the patch is one ray at all heights. Otherwise the heights are stacked as in the paper, in
+            `heights * angles` rows of `radii` columns.
+    """
+
+    cylinders: tuple[Cylinder, ...]
+    voxel_mm: tuple[float, float, float] | None = None
+    slice_shape: tuple[int, int] | None = None
+    by_ray: bool = False
+
+    def __post_init__(self) -> None:
+        cylinders = tuple(build(Cylinder, given, "cylinder") for given in self.cylinders)
+        object.__setattr__(self, "cylinders", cylinders)
+        if len({(len(each.heights), each.angles, len(each.radii)) for each in cylinders}) != 1:
+            raise InputError("expected one or more cylinders, all with equal counts of heights, angles and radii")
+        if self.voxel_mm is not None:
+            spacing = np.broadcast_to(self.voxel_mm, 3).tolist()
+            object.__setattr__(self, "voxel_mm", tuple(float(check_range("voxel_mm", mm, 0.2, 20)) for mm in spacing))
+        if self.slice_shape is not None:
+            if self.voxel_mm is not None:
+                raise InputError("give voxel_mm or slice_shape, not both")
+            sizes = np.broadcast_to(self.slice_shape, 2).tolist()
+            object.__setattr__(
+                self, "slice_shape", tuple(check_range("slice_shape", n, 2, 2048, whole=True) for n in sizes)
+            )
+        check_range("samples in a patch", math.prod(self.patch_shape), 1, MAX_SAMPLES)
+        longest = max(abs(length) for each in cylinders for length in each.radii + each.heights)
+        check_range("a cylinder's reach in voxels", longest / min(self.voxel_mm or (1,)), 0, MAX_REACH)
+
+    @property
+    def patch_shape(self) -> tuple[int, int, int]:
+        """Channels, rows and columns."""
+        first = self.cylinders[0]
+        heights, radii = len(first.heights), len(first.radii)
+        rows, columns = (first.angles, heights * radii) if self.by_ray else (heights * first.angles, radii)
+        return len(self.cylinders), rows, columns
+
+    @cached_property
+    def shrinks(self) -> tuple[int, ...]:
+        return tuple(each.shrink for each in self.cylinders)
+
+    @cached_property
+    def offsets_ijk(self) -> np.ndarray:
+        """Cylinders x samples x 3: each sample's offset from the pole, in whole voxels of its cylinder's level."""
+        positions = np.stack([each.positions() / each.shrink for each in self.cylinders]) / (self.voxel_mm or 1.0)
+        ordered = positions.swapaxes(1, 2) if self.by_ray else positions
+        return np.rint(ordered).astype(np.int64).reshape(len(self.cylinders), -1, 3)
+
+
+def algorithm_1(slice_shape: tuple[int, int] = (256, 256), *, slices: int = 5, slice_step: int = 3) -> Nest:
+    """The paper's transform for slices of M x N voxels: `slices * M` rows of N samples. One slice is the radial transform.
+
+    >>> algorithm_1().patch_shape
+    (1, 1280, 256)
+    """
+    if slices < 1 or slices % 2 == 0:
+        raise InputError(f"slices: expected an odd number, so that the pole's own is in the middle, but got {slices}")
+    angles, radii = slice_shape
+    heights = tuple((index - slices // 2) * slice_step for index in range(slices))
+    return Nest((Cylinder(tuple(range(radii)), heights, angles),), slice_shape=slice_shape)
+
+
+def default_nest() -> Nest:
+    """Four cylinders, from the boundary beside the pole out to the spine and the skin."""
+    rings_mm = {1: (0, 1.8, 3.3, 5, 7.5), 2: (3, 7, 11, 15, 20), 4: (8, 18, 28, 38, 50), 8: (25, 50, 75, 100, 130)}
+    steps_mm = {1: 3, 2: 6, 4: 12, 8: 30}
+    cylinders = (
+        Cylinder(radii, tuple(index * steps_mm[shrink] for index in range(-2, 3)), 12, shrink, stagger=True)
+        for shrink, radii in rings_mm.items()
+    )
+    return Nest(tuple(cylinders), voxel_mm=(1.5, 1.5, 1.5), by_ray=True)
+
+
+def as_nest(given: Nest | Mapping[str, Any] | None) -> Nest:
+    """A nest from its fields, as a config or a model file gives them. None is the default."""
+    return default_nest() if given is None else build(Nest, given, "nest")

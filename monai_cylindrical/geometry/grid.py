@@ -1,0 +1,190 @@
+"""The working grid: the scan turned to face one way, at the spacing that the cylinders expect."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from nibabel.affines import apply_affine, voxel_sizes
+from nibabel.orientations import apply_orientation, inv_ornt_aff, io_orientation
+from torch.nn.functional import grid_sample, interpolate
+
+from monai_cylindrical.errors import InputError
+from monai_cylindrical.geometry.cylinder import Nest
+from monai_cylindrical.scan import Box
+
+Shape = tuple[int, ...]
+
+MAX_VOXELS = 500_000_000  # a cube of 1.2 m at 1.5 mm
+_SLAB_VOXELS = 2**20  # worked on at a time, so that floats stay in the cache and never exist for a whole scan
+_MAX_LEAN = math.cos(math.radians(4))  # a smaller turn is well within the augmentation, and not worth resampling for
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """A scan's working grid, and the way there and back.
+
+    Attributes:
+        shape, ras_from_ijk: of the working grid.
+        ijk_from_scan: 4 x 4, from an index of the scan to one of the working grid.
+    """
+
+    shape: Shape
+    ras_from_ijk: np.ndarray
+    ijk_from_scan: np.ndarray
+    scan_shape: Shape
+    _orientation: np.ndarray
+    _resized_shape: Shape
+    _resized_from_ijk: np.ndarray | None  # only for an oblique scan
+
+    @classmethod
+    def of(cls, scan_shape: Sequence[int], ras_from_scan: np.ndarray, nest: Nest) -> "Grid":
+        """The grid depends on where the voxels are in the patient, never on the order in which a file stores them."""
+        orientation = io_orientation(ras_from_scan)
+        ras_from_turned = ras_from_scan @ inv_ornt_aff(orientation, scan_shape)
+        turned = np.array(scan_shape)[np.argsort(orientation[:, 0])]
+        if nest.voxel_mm:
+            # The nudge keeps a header's rounding from deciding a count that ends in exactly one half.
+            resized = np.maximum(np.rint(turned * voxel_sizes(ras_from_turned) / nest.voxel_mm + 0.013), 1)
+        else:
+            resized = np.array([*(nest.slice_shape or turned[:2]), turned[2]])
+        step = turned / resized
+        ras_from_resized = ras_from_turned @ _affine(step, (step - 1) / 2)
+
+        shape, ras_from_ijk, resized_from_ijk = resized, ras_from_resized, None
+        if nest.voxel_mm and (np.diag(ras_from_resized)[:3] / voxel_sizes(ras_from_resized)).min() < _MAX_LEAN:
+            corners_ras = apply_affine(ras_from_resized, _corners(np.zeros(3), resized - 1))
+            shape = np.ceil(np.ptp(corners_ras, axis=0) / nest.voxel_mm) + 1
+            ras_from_ijk = _affine(nest.voxel_mm, corners_ras.min(axis=0))
+            resized_from_ijk = np.linalg.solve(ras_from_resized, ras_from_ijk)
+        if shape.prod() > MAX_VOXELS:
+            raise InputError(f"too large: {shape.prod():,.0f} voxels at the model's spacing, over {MAX_VOXELS:,}")
+        ijk_from_scan = np.linalg.solve(ras_from_ijk, ras_from_scan)
+        return cls(
+            _whole(shape),
+            ras_from_ijk,
+            ijk_from_scan,
+            tuple(scan_shape),
+            orientation,
+            _whole(resized),
+            resized_from_ijk,
+        )
+
+    @property
+    def voxel_ml(self) -> float:
+        return abs(float(np.linalg.det(self.ras_from_ijk[:3, :3]))) / 1000
+
+    def image(
+        self,
+        voxels: np.ndarray,
+        *,
+        rescale: Callable[[torch.Tensor], torch.Tensor] | None = None,
+        device: torch.device | str = "cpu",
+    ) -> torch.Tensor:
+        """The scan's voxels on this grid, by linear interpolation without aliasing.
+
+        The result is float32, or uint8 if there is a `rescale`, which must map float32 values to 0..255 in place.
+        """
+        dtype, rounding = (torch.uint8, 0.5) if rescale else (torch.float32, 0.0)
+        slices = apply_orientation(voxels, self._orientation).T
+        columns, rows, depth = self._resized_shape
+        narrow = torch.empty((len(slices), rows, columns), dtype=dtype, device=device)
+        for slab in _slabs(len(slices), slices[0].size):
+            values = torch.from_numpy(np.array(slices[slab], dtype=np.float32, order="C")).to(device)
+            narrow[slab] = _resize(rescale(values) if rescale else values, (rows, columns)).add_(rounding)
+        resized = narrow
+        if depth != len(slices):
+            resized = torch.empty((depth, rows, columns), dtype=dtype, device=device)
+            for slab in _slabs(rows, max(depth, len(slices)) * columns):
+                values = _resize(narrow[:, slab].flatten(1)[None].float(), (depth, narrow[0, slab].numel()))
+                resized[:, slab] = values.add_(rounding).view(depth, -1, columns)
+        resized = resized.permute(2, 1, 0)
+        if self._resized_from_ijk is None:
+            return resized
+        upright = warp(resized[None].float(), self._resized_from_ijk, self.shape, padding_mode="zeros")
+        return upright[0].add_(rounding).to(dtype)
+
+    def labels(self, labels: np.ndarray, *, outside: int = 0) -> torch.Tensor:
+        """A uint8 label map of the scan on this grid, by the nearest voxel."""
+        slices = apply_orientation(labels, self._orientation).T
+        for axis, count in enumerate(self._resized_shape[::-1]):
+            slices = slices.take(((np.arange(count) + 0.5) * slices.shape[axis] / count).astype(int), axis)
+        resized = torch.from_numpy(slices).permute(2, 1, 0)
+        if self._resized_from_ijk is None:
+            return resized
+        shifted = resized[None].float() - outside
+        return (
+            warp(shifted, self._resized_from_ijk, self.shape, mode="nearest", padding_mode="zeros")[0]
+            .add_(outside)
+            .byte()
+        )
+
+    def poles(self, poles_scan: torch.Tensor) -> torch.Tensor:
+        """The voxels of this grid that hold N x 3 voxels of the scan."""
+        nearest = np.rint(apply_affine(self.ijk_from_scan, poles_scan.cpu().numpy()))
+        return torch.from_numpy(nearest.clip(0, np.array(self.shape) - 1)).long().to(poles_scan.device)
+
+    def to_scan(self, values: torch.Tensor, box: Box) -> tuple[torch.Tensor, Box]:
+        """Channels that fill a box of this grid, interpolated in the box of the scan that covers it."""
+        start, stop = np.array([(edge.start, edge.stop) for edge in box]).T
+        corners = apply_affine(np.linalg.inv(self.ijk_from_scan), _corners(start - 0.5, stop - 0.5))
+        first = np.ceil(corners.min(axis=0) - 1e-3).clip(0, self.scan_shape).astype(int)
+        end = np.floor(corners.max(axis=0) + 1 + 1e-3).clip(first, self.scan_shape).astype(int)
+        box_from_part = _affine(1, -start) @ self.ijk_from_scan @ _affine(1, first)
+        return warp(values, box_from_part, _whole(end - first)), as_box(first, end)
+
+
+def warp(
+    values: torch.Tensor,
+    source_from_target: np.ndarray,
+    shape: Shape,
+    *,
+    mode: str = "bilinear",
+    padding_mode: str = "border",
+) -> torch.Tensor:
+    """Float channels on a grid of `shape`, given the 4 x 4 map from its indices to theirs."""
+    size = np.array(values.shape[1:])
+    # `grid_sample` wants the last axis first, with -1 and 1 at the outer faces of the outer voxels.
+    unit_from_target = (_affine(2 / size, 1 / size - 1) @ source_from_target)[2::-1].T
+    along_i, along_j, along_k, origin = torch.tensor(unit_from_target.copy(), dtype=torch.float32, device=values.device)
+    i, j, k = (torch.arange(count, device=values.device)[:, None] for count in shape)
+    plane = (j * along_j)[:, None] + i * along_i + origin
+    result = values.new_empty((len(values), *shape[::-1]))
+    for slab in _slabs(shape[2], shape[0] * shape[1]):
+        # Slices stand as the batch, which is the one axis that `grid_sample` shares among threads.
+        points = plane + (k[slab] * along_k)[:, None, None, None]
+        source = values.expand(len(points), *values.shape)
+        result[:, slab] = grid_sample(source, points, mode, padding_mode, align_corners=False)[:, :, 0].transpose(0, 1)
+    return result.permute(0, 3, 2, 1)
+
+
+def as_box(start: Sequence[int] | np.ndarray, stop: Sequence[int] | np.ndarray) -> Box:
+    i, j, k = (slice(int(first), int(end)) for first, end in zip(start, stop, strict=True))
+    return i, j, k
+
+
+def _resize(planes: torch.Tensor, shape: Shape) -> torch.Tensor:
+    if planes.shape[1:] == shape:
+        return planes
+    shrinks = any(old > new for old, new in zip(planes.shape[1:], shape, strict=True))
+    return interpolate(planes[None], shape, mode="bilinear", antialias=shrinks)[0]
+
+
+def _slabs(count: int, voxels_each: int) -> Iterator[slice]:
+    step = max(1, _SLAB_VOXELS // max(voxels_each, 1))
+    return (slice(first, first + step) for first in range(0, count, step))
+
+
+def _affine(scale: np.ndarray | Sequence[float] | float, shift: np.ndarray) -> np.ndarray:
+    affine = np.diag([*np.broadcast_to(scale, 3), 1.0])
+    affine[:3, 3] = shift
+    return affine
+
+
+def _corners(low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    return np.stack(np.meshgrid(*zip(low, high, strict=True)), axis=-1).reshape(8, 3)
+
+
+def _whole(shape: np.ndarray) -> Shape:
+    return tuple(int(count) for count in shape)

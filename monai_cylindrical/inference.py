@@ -1,0 +1,76 @@
+"""From a scan and any network to probabilities: the steps that the model, the inferer and validation share."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from monai_cylindrical.geometry.cylinder import Nest
+from monai_cylindrical.geometry.grid import Grid
+from monai_cylindrical.geometry.sampling import Sampler
+from monai_cylindrical.networks import probe
+from monai_cylindrical.scan import Box, Scan
+from monai_cylindrical.search import Classifier, Search, run_search
+from monai_cylindrical.window import Window
+
+
+@dataclass(frozen=True, eq=False)
+class PreparedScan:
+    """A scan on its working grid, ready to give patches: uint8 levels of a window, or float32 without one."""
+
+    grid: Grid
+    sampler: Sampler
+    window: Window | None
+
+    @classmethod
+    def of(
+        cls,
+        scan: Scan,
+        nest: Nest,
+        window: Window | None,
+        device: torch.device | str = "cpu",
+        reach_ijk: np.ndarray | None = None,
+    ) -> "PreparedScan":
+        grid = Grid.of(scan.voxels.shape, scan.ras_from_ijk, nest)
+        if window is None:
+            volume = grid.image(scan.hounsfield(), device=device)
+        else:
+            volume = grid.image(scan.voxels, rescale=lambda stored: window.levels_(stored, scan), device=device)
+        return cls(grid, Sampler(volume, nest, reach_ijk), window)
+
+    @property
+    def image(self) -> torch.Tensor | None:
+        """The scan on the working grid, unless all of the cylinders read coarser levels."""
+        shrinks = self.sampler.nest.shrinks
+        return self.sampler.pyramid.level(shrinks.index(1)) if 1 in shrinks else None
+
+    def patches(self, poles_ijk: torch.Tensor, offsets_ijk: torch.Tensor | None = None) -> torch.Tensor:
+        """What the network gets for poles of the working grid: from 0 to 1 if there is a window."""
+        patches = self.sampler(poles_ijk, offsets_ijk)
+        return patches.float().mul_(1 / 255) if self.window else patches
+
+    @torch.no_grad()
+    def search(
+        self, network: Callable[[torch.Tensor], torch.Tensor], search: Search, mask: torch.Tensor | None = None
+    ) -> Iterator[tuple[Box, torch.Tensor]]:
+        """`run_search` with this scan's patches, for a network in evaluation mode."""
+        pyramid, nest = self.sampler.pyramid, self.sampler.nest
+        classes, block = probe(network, nest.patch_shape, pyramid.device)
+        # A CPU is fastest when a batch fits its cache, and a GPU when there are few batches.
+        samples = search.batch_samples * (1 if pyramid.device.type == "cpu" else 32)
+
+        def probabilities(poles_ijk: torch.Tensor) -> torch.Tensor:
+            return network(self.patches(poles_ijk)).reshape(len(poles_ijk), classes, -1).softmax(dim=1)
+
+        def above_the_window_s_floor(poles_ijk: torch.Tensor) -> torch.Tensor:
+            widest = int(np.argmax(nest.shrinks))
+            return pyramid.level(widest)[(poles_ijk // nest.shrinks[widest]).unbind(1)] > 0
+
+        # A window that starts below the lung keeps air apart from tissue, and then air may be a class.
+        skip = above_the_window_s_floor if self.window and self.window.low_hu > -900 else None
+        batch = max(1, samples // math.prod(nest.patch_shape))
+        yield from run_search(
+            Classifier(probabilities, pyramid.shape, classes, block, batch, pyramid.device, skip), search, mask
+        )

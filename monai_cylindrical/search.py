@@ -1,0 +1,218 @@
+"""Choosing which poles to classify: all of them, or coarse to fine."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from scipy import ndimage
+
+from monai_cylindrical.errors import InputError
+from monai_cylindrical.geometry.grid import Shape, as_box
+from monai_cylindrical.geometry.sampling import block_offsets
+from monai_cylindrical.scan import Box
+from monai_cylindrical.settings import check_range
+
+_DOUBT = -1  # a cell's verdict, where it is not a class
+
+
+@dataclass(frozen=True)
+class Search:
+    """How poles are placed.
+
+    A lattice of stride `s` has one pole in the middle of each cell of `s ** 3` voxels. The first lattice is classified
+    whole. Each later one, twice as fine, is classified only in cells that are in doubt or that border another class.
+
+    Attributes:
+        coarsest: the first stride, a power of two. With 1 there is no search, and every voxel is classified.
+        step: the last stride, for each axis. It is 1 for a network that names only its pole. One that names a block
+            of voxels may step by up to the block's size, and a voxel then gets the mean of the blocks that hold it.
+        sure: a cell is in doubt unless one class has this probability throughout its pole's block.
+        batch_samples: how many samples the network gets at a time.
+    """
+
+    coarsest: int = 8
+    step: tuple[int, int, int] = (1, 1, 1)
+    sure: float = 0.95
+    batch_samples: int = 2**20
+
+    def __post_init__(self) -> None:
+        step = np.broadcast_to(self.step, 3).tolist()
+        object.__setattr__(self, "step", tuple(check_range("step", each, 1, 2048, whole=True) for each in step))
+        check_range("sure", self.sure, 0.5, 1)
+        check_range("batch_samples", self.batch_samples, 1, 2**28, whole=True)
+        if self.coarsest not in (1, 2, 4, 8, 16, 32):
+            raise InputError(f"coarsest: expected a power of two up to 32, but got {self.coarsest!r}")
+
+    @property
+    def strides(self) -> list[int]:
+        """Of the lattices before the last."""
+        return [stride for stride in (32, 16, 8, 4, 2) if max(self.step) < stride <= self.coarsest]
+
+
+@dataclass(frozen=True, eq=False)
+class Classifier:
+    """A network at work on one volume of `shape`.
+
+    Attributes:
+        probabilities: from N x 3 poles to N x classes x the voxels of `block`.
+        worth_a_look: from poles to a mask of those that the first lattice cannot simply call background.
+    """
+
+    probabilities: Callable[[torch.Tensor], torch.Tensor]
+    shape: Shape
+    classes: int
+    block: Shape
+    batch: int
+    device: torch.device
+    worth_a_look: Callable[[torch.Tensor], torch.Tensor] | None = None
+
+    def poles(self, cells: torch.Tensor, stride: int | Shape) -> torch.Tensor:
+        size = cells.new_tensor(stride)
+        return torch.minimum(cells * size + size // 2, self._last)
+
+    @cached_property
+    def _last(self) -> torch.Tensor:
+        return torch.tensor(self.shape, device=self.device) - 1
+
+
+def run_search(
+    classifier: Classifier, search: Search, mask: torch.Tensor | None = None
+) -> Iterator[tuple[Box, torch.Tensor]]:
+    """Disjoint boxes, each with the probabilities of all classes in it. Everywhere else is background.
+
+    With a boolean `mask` of the volume's shape, so is everywhere outside the mask.
+    """
+    if any(step > size for step, size in zip(search.step, classifier.block, strict=True)):
+        raise InputError(f"a step of {search.step} would skip voxels: the network names a block of {classifier.block}")
+    stride = (search.strides or [max(search.step)])[-1]
+    if search.strides:
+        verdicts = _first_lattice(classifier, search.strides[0], search.sure, mask)
+        for finer in search.strides[1:]:
+            verdicts = _refine(classifier, verdicts, finer, search.sure)
+    else:
+        verdicts = torch.full(
+            [-(-n // stride) for n in classifier.shape], _DOUBT, dtype=torch.int16, device=classifier.device
+        )
+    unsettled = _unsettled(verdicts, stride, classifier.block)
+    if mask is not None:
+        allowed = _any_in_cell(mask, stride)
+        verdicts, unsettled = verdicts * allowed, unsettled & allowed
+    for cells in _disjoint_boxes((verdicts != 0) | unsettled):
+        start, stop = np.array([(edge.start, edge.stop) for edge in cells]).T * stride
+        box = as_box(start, np.minimum(stop, classifier.shape))
+        probabilities = _vote(classifier, search.step, box, verdicts[cells], unsettled[cells], stride)
+        if mask is not None:
+            probabilities *= mask[box]
+            probabilities[0] += ~mask[box]
+        yield box, probabilities
+
+
+def _judge(classifier: Classifier, cells: torch.Tensor, stride: int, sure: float) -> torch.Tensor:
+    verdicts = cells.new_empty(len(cells), dtype=torch.int16)
+    for part, verdict in zip(cells.split(classifier.batch), verdicts.split(classifier.batch), strict=True):
+        least, best = classifier.probabilities(classifier.poles(part, stride)).amin(dim=2).max(dim=1)
+        verdict.copy_(best.masked_fill_(least < sure, _DOUBT))
+    return verdicts
+
+
+def _first_lattice(classifier: Classifier, stride: int, sure: float, mask: torch.Tensor | None) -> torch.Tensor:
+    verdicts = torch.zeros([-(-n // stride) for n in classifier.shape], dtype=torch.int16, device=classifier.device)
+    cells = (verdicts == 0 if mask is None else _any_in_cell(mask, stride)).nonzero()
+    if classifier.worth_a_look:
+        cells = cells[classifier.worth_a_look(classifier.poles(cells, stride))]
+    verdicts[cells.unbind(1)] = _judge(classifier, cells, stride, sure)
+    return verdicts
+
+
+def _refine(classifier: Classifier, coarse: torch.Tensor, stride: int, sure: float) -> torch.Tensor:
+    """The next lattice. It follows any change of verdict as far as it leads, so a thin structure is traced whole."""
+    shape = [-(-n // stride) for n in classifier.shape]
+    verdicts = _enlarge(coarse, 2, shape)
+    wanted = _enlarge((coarse == _DOUBT) | _borders(coarse, coarse != _DOUBT), 2, shape)
+    done = torch.zeros_like(wanted)
+    while len(cells := wanted.nonzero()):
+        verdicts[cells.unbind(1)] = _judge(classifier, cells, stride, sure)
+        done |= wanted
+        wanted = _borders(verdicts, done) & ~done
+    return verdicts
+
+
+def _unsettled(verdicts: torch.Tensor, stride: int, block: Shape) -> torch.Tensor:
+    """A sure pole speaks for its whole cell only if its block covers the cell, or if all neighbours agree with it."""
+    doubt = verdicts == _DOUBT
+    return doubt if min(block) >= stride else doubt | _borders(verdicts, torch.ones_like(doubt))
+
+
+def _vote(
+    classifier: Classifier, step: Shape, box: Box, verdicts: torch.Tensor, unsettled: torch.Tensor, stride: int
+) -> torch.Tensor:
+    """The box's probabilities: from the last lattice in unsettled cells, and the cell's verdict in the others."""
+    device, size = classifier.device, [edge.stop - edge.start for edge in box]
+    start = torch.tensor([edge.start for edge in box], device=device)
+    margin = np.array(classifier.block) // 2 + step
+    padded = (size + 2 * margin).tolist()
+    sums = torch.zeros((classifier.classes, *padded), device=device)
+    strides, offsets = start.new_tensor(sums.stride()[1:]), block_offsets(classifier.block).to(device)
+    # A pole sees best what is next to it. The tapering also hides the seams between blocks.
+    weights = (offsets / offsets.new_tensor(classifier.block)).square().sum(dim=1).mul(-5.5).exp()
+    flat_offsets = ((offsets + offsets.new_tensor(margin.tolist())) * strides).sum(dim=1)
+
+    # The last lattice's cells, each taken if an unsettled cell holds either end of it on each axis.
+    wanted, firsts = unsettled, []
+    for axis, (edge, each) in enumerate(zip(box, step, strict=True)):
+        firsts.append(edge.start // each)
+        lows = torch.arange(firsts[-1] * each, edge.stop, each, device=device) - edge.start
+        low, high = (
+            wanted.index_select(axis, end.clamp(0, size[axis] - 1) // stride) for end in (lows, lows + each - 1)
+        )
+        wanted = low | high
+    planes = max(1, 64 * classifier.batch // wanted[0].numel())
+    for plane in range(0, len(wanted), planes):
+        cells = wanted[plane : plane + planes].nonzero() + start.new_tensor([firsts[0] + plane, *firsts[1:]])
+        for poles in classifier.poles(cells, step).split(classifier.batch) if len(cells) else ():
+            indices = (((poles - start) * strides).sum(dim=1, keepdim=True) + flat_offsets).view(-1)
+            for total, votes in zip(sums, classifier.probabilities(poles).unbind(1), strict=True):
+                total.view(-1).index_add_(0, indices, (votes * weights).view(-1))
+
+    sums = sums[(slice(None), *as_box(margin, margin + size))]
+    settled = _enlarge(verdicts.masked_fill(unsettled, _DOUBT), stride, size)
+    for index, total in enumerate(sums):
+        total.add_(settled == index, alpha=float(weights.sum()) / math.prod(step) / 8)
+    return sums.div_(sums.sum(dim=0))
+
+
+def _enlarge(cells: torch.Tensor, factor: int, shape: list[int]) -> torch.Tensor:
+    i, j, k = cells.shape
+    larger = cells[:, None, :, None, :, None].expand(i, factor, j, factor, k, factor)
+    return larger.reshape(i * factor, j * factor, k * factor)[: shape[0], : shape[1], : shape[2]].contiguous()
+
+
+def _borders(verdicts: torch.Tensor, counts: torch.Tensor) -> torch.Tensor:
+    """The cells that share a face with a cell of another verdict, where that other cell `counts`."""
+    borders = torch.zeros_like(counts)
+    for axis, count in enumerate(verdicts.shape):
+        differs = verdicts.diff(dim=axis) != 0
+        for own, other in ((0, 1), (1, 0)):
+            borders.narrow(axis, own, count - 1).logical_or_(differs & counts.narrow(axis, other, count - 1))
+    return borders
+
+
+def _any_in_cell(mask: torch.Tensor, stride: int) -> torch.Tensor:
+    padded = torch.nn.functional.pad(mask, [side for n in mask.shape[::-1] for side in (0, -n % stride)])
+    return padded.reshape([part for n in padded.shape for part in (n // stride, stride)]).any(dim=(1, 3, 5))
+
+
+def _disjoint_boxes(cells: torch.Tensor) -> list[Box]:
+    """Boxes around the true cells, merged until no two touch."""
+    taken, before = cells.cpu().numpy().copy(), -1
+    while True:
+        pieces, count = ndimage.label(taken, np.ones((3, 3, 3)))
+        boxes = ndimage.find_objects(pieces)
+        if count == before:
+            return boxes
+        for box in boxes:
+            taken[box] = True
+        before = count

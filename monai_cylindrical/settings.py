@@ -1,0 +1,51 @@
+"""Checking the settings that a config, a model file or a caller gives."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from difflib import get_close_matches
+from numbers import Integral, Real
+from typing import Any, TypeVar
+
+from monai_cylindrical.errors import InputError
+
+T = TypeVar("T")
+
+
+def build(make: Callable[..., T], given: Any, name: str, **fixed: Any) -> T:
+    """`make(**given, **fixed)`, with a mistake as an `InputError` about `name`. An object already made is kept."""
+    if isinstance(make, type) and isinstance(given, make):
+        return given
+    given = {} if given is None else given
+    if not isinstance(given, Mapping):
+        raise InputError(f"{name}: expected settings by name, but got {given!r}")
+    known = [key for key in inspect.signature(make).parameters if key not in fixed]
+    for key in given:
+        if key not in known:
+            raise InputError(f"{name}: {unknown('setting', key, known)}")
+    try:
+        return make(**given, **fixed)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name}: {error}") from error
+
+
+def unknown(kind: str, given: Any, known: list[str]) -> str:
+    """The words for a name that does not exist, with the one that was probably meant."""
+    close = get_close_matches(str(given), known, n=1)
+    return f"unknown {kind} {given!r}: " + (
+        f"did you mean {close[0]!r}?" if close else f"expected one of {', '.join(known)}"
+    )
+
+
+def check_range(name: str, value: T, low: float, high: float, *, whole: bool = False) -> T:
+    """The value, if it is a number from `low` to `high`."""
+    kind = Integral if whole else Real
+    if isinstance(value, bool) or not isinstance(value, kind) or not low <= float(value) <= high:  # type: ignore[arg-type]
+        raise InputError(f"{name}: expected a {'whole ' * whole}number from {low:g} to {high:g}, but got {value!r}")
+    return value
+
+
+def check_flag(name: str, value: Any) -> bool:
+    """True or false. The bundle's command line hands `false` over as text, which Python would count as true."""
+    if str(value).lower() not in ("true", "false"):
+        raise InputError(f"{name}: expected true or false, but got {value!r}")
+    return str(value).lower() == "true"

@@ -1,0 +1,37 @@
+"""How long training may take."""
+
+import time
+
+from monai_cylindrical.settings import check_range
+
+DEFAULT_MINUTES = 10
+
+
+class Budget:
+    """Minutes, epochs, or whichever of the two runs out first. The clock starts when it is made."""
+
+    def __init__(self, minutes: float | None = None, epochs: int | None = None) -> None:
+        if minutes is None and epochs is None:
+            minutes = DEFAULT_MINUTES
+        self.seconds = None if minutes is None else 60 * check_range("minutes", minutes, 0.001, 10**6)
+        self.epochs = None if epochs is None else check_range("epochs", epochs, 1, 10**9, whole=True)
+        self._started = time.monotonic()
+        self._before_first_step = 0.0
+
+    @property
+    def spent_seconds(self) -> float:
+        return time.monotonic() - self._started
+
+    def begin_steps(self, earlier_seconds: float = 0.0) -> None:
+        """Reading is over. A resumed run has spent `earlier_seconds` already."""
+        self._before_first_step = self.spent_seconds
+        self._started -= earlier_seconds
+
+    def progress(self, epochs_done: float, reserved_seconds: float) -> float:
+        """From 0 at the first step to 1 at the last, which leaves `reserved_seconds` for the last validation."""
+        progress = 0.0 if self.epochs is None else epochs_done / self.epochs
+        if self.seconds is not None:
+            # However slow reading and validating are, a quarter of the budget goes to steps.
+            span = max(self.seconds - self._before_first_step - reserved_seconds, self.seconds / 4)
+            progress = max(progress, (self.spent_seconds - self._before_first_step) / span)
+        return min(progress, 1.0)

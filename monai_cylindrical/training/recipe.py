@@ -1,0 +1,79 @@
+"""How to train, apart from on what and for how long."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from torch import nn
+from torch.optim import Optimizer
+
+from monai_cylindrical.augmentation import Augmentation
+from monai_cylindrical.cleanup import Cleanup
+from monai_cylindrical.errors import InputError
+from monai_cylindrical.examples import Augmenter
+from monai_cylindrical.geometry.cylinder import Nest
+from monai_cylindrical.geometry.poles import BoundaryPoles, PoleSampler
+from monai_cylindrical.search import Search
+from monai_cylindrical.settings import build, check_flag, check_range
+from monai_cylindrical.training.optimizers import adamw, warm_up_and_decay
+from monai_cylindrical.window import Window
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A part that is an object may also be given as its fields by name. None lets the training data decide.
+
+    Attributes:
+        nest, network, window: what the model is. They come from the model that training starts from, if there is one.
+        search, cleanup: how the model will segment. `cleanup` is one rule for all classes.
+        mirror: by default, only if each class has a twin on the other side.
+        mistakes: the share of poles that are drawn near earlier plain mistakes.
+        batch: poles in a step, for each process.
+        learning_rate: by default 0.004, and a twentieth of that to fine-tune a model on its own classes.
+        optimizer: from the network, the learning rate and the weight decay.
+        schedule: the share of the learning rate, from the share of the budget that is spent.
+        epoch_steps: None for one pass over the poles in the pools.
+        validate_every: in epochs, and always at the end. By default, so that it takes a few percent of the time.
+        patience: stop after this many validations in a row without a better model.
+    """
+
+    nest: Nest | None = None
+    network: dict[str, Any] | None = None
+    window: Window | None = None
+    search: Search | None = None
+    cleanup: Cleanup | None = None
+    poles: PoleSampler = field(default_factory=BoundaryPoles)
+    augmentation: Augmenter = field(default_factory=Augmentation)
+    mirror: bool | None = None
+    mistakes: float = 0.1
+    batch: int = 512
+    learning_rate: float | None = None
+    weight_decay: float = 0.05
+    optimizer: Callable[[nn.Module, float, float], Optimizer] = adamw
+    schedule: Callable[[float], float] = warm_up_and_decay
+    epoch_steps: int | None = 100
+    validate_every: int | None = None
+    patience: int | None = None
+
+    def __post_init__(self) -> None:
+        kinds = dict(
+            nest=Nest, window=Window, search=Search, cleanup=Cleanup, poles=BoundaryPoles, augmentation=Augmentation
+        )
+        for name, kind in kinds.items():
+            given, own_code = getattr(self, name), name in ("poles", "augmentation")
+            if not (callable(given) if own_code else given is None):
+                object.__setattr__(self, name, build(kind, given, name))
+        if self.mirror is not None:
+            object.__setattr__(self, "mirror", check_flag("mirror", self.mirror))
+        if not isinstance(self.network, dict | None):
+            raise InputError(f"network: expected its name and settings by name, but got {self.network!r}")
+        if not (callable(self.optimizer) and callable(self.schedule)):
+            raise InputError("optimizer and schedule must be functions")
+        check_range("mistakes", self.mistakes, 0, 0.9)
+        check_range("batch", self.batch, 2, 2**16, whole=True)
+        check_range("weight_decay", self.weight_decay, 0, 10)
+        if self.learning_rate is not None:
+            check_range("learning_rate", self.learning_rate, 0, 10)
+        for name in ("epoch_steps", "validate_every", "patience"):
+            if getattr(self, name) is not None:
+                check_range(name, getattr(self, name), 1, 10**9, whole=True)

@@ -1,0 +1,113 @@
+"""Putting a training run together."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from monai_cylindrical import __version__
+from monai_cylindrical.batch.ranks import Ranks
+from monai_cylindrical.errors import InputError
+from monai_cylindrical.io.read import naming
+from monai_cylindrical.model import Model, choose_device
+from monai_cylindrical.networks import probe
+from monai_cylindrical.randomness import Random
+from monai_cylindrical.settings import build, check_flag, check_range
+from monai_cylindrical.training.batches import PoleBatches
+from monai_cylindrical.training.budget import Budget
+from monai_cylindrical.training.data import Names, Source, Sources, load_scans
+from monai_cylindrical.training.folder import RunFolder
+from monai_cylindrical.training.recipe import Recipe
+from monai_cylindrical.training.selection import Selection
+from monai_cylindrical.training.sparse import Labelling
+from monai_cylindrical.training.starting import same_classes, starting_model
+from monai_cylindrical.training.survey import derive_cleanup, derive_search
+from monai_cylindrical.training.trainer import PoleTrainer
+
+_TRAINING_SCANS_SCORED = 4
+
+
+def train(dataset_dir: Source, output_dir: str | Path, **settings: Any) -> Model:
+    """Train with the settings of `make_trainer`, and return the model that it leaves in `output_dir/model.pt`."""
+    trainer = make_trainer(dataset_dir, output_dir, **settings)
+    trainer.run()
+    return Model.load(trainer.folder.model_path, trainer.model.device)
+
+
+def make_trainer(
+    dataset_dir: Source | None,
+    output_dir: str | Path | None,
+    *,
+    val_dir: Source | None = None,
+    val_fraction: float = 0.2,
+    classes: Names | None = None,
+    default_classes: Names | None = None,
+    labelling: Labelling | Mapping[str, Any] | None = None,
+    minutes: float | None = None,
+    epochs: int | None = None,
+    recipe: Recipe | Mapping[str, Any] | None = None,
+    start_from: str | Path | Model | None = None,
+    resume: bool = False,
+    overwrite: bool = False,
+    seed: int = 0,
+    device: str | torch.device | None = None,
+    **engine_options: Any,
+) -> PoleTrainer:
+    """Check the settings, read the scans and build the engine. Nothing is written until it runs.
+
+    docs/training.md describes the settings. `start_from` may be "shipped". `engine_options` go to MONAI's
+    `SupervisedTrainer`.
+    """
+    budget, ranks = Budget(minutes, epochs), Ranks()
+    recipe, device = build(Recipe, recipe, "recipe"), choose_device(ranks.device(device and str(device)))
+    check_range("seed", seed, 0, 2**32, whole=True)
+    if isinstance(start_from, str | Path):
+        start_from = Model.load(None if start_from == "shipped" else start_from, "cpu")
+    sources = Sources.find(
+        dataset_dir,
+        val_dir,
+        classes=classes,
+        default_classes=start_from.classes if start_from else default_classes,
+        labelling=build(Labelling, labelling, "labelling"),
+        val_fraction=val_fraction,
+        seed=seed,
+    )
+    if not output_dir:
+        raise InputError("nowhere to put the model: pass --output_dir")
+    folder = RunFolder(output_dir, overwrite=check_flag("overwrite", overwrite), resume=check_flag("resume", resume))
+    fine_tuning = start_from is not None and same_classes(start_from.classes, sources.classes)
+
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        model = starting_model(sources.classes, recipe, start_from, sources.window).to(device).eval()
+    if folder.resumed:
+        with naming(folder.checkpoint_path):
+            model.load_state_dict(folder.resumed["current"]["model"])
+    _, block = probe(model, model.description.nest.patch_shape, device)
+
+    also_scored = sources.train[-_TRAINING_SCANS_SCORED:] if fine_tuning or not sources.val else []
+    training, validation = ranks.on_each(
+        lambda: load_scans(sources, [*sources.val, *also_scored], model.description, recipe, block, device)
+    )
+    pieces, described = [scan.pieces for scan in training], model.description
+    if not fine_tuning:
+        described = replace(
+            described, search=derive_search(pieces, block), cleanup=derive_cleanup(pieces, sources.classes)
+        )
+    cleanup = dict.fromkeys(sources.classes, recipe.cleanup) if recipe.cleanup else described.cleanup
+    model.description = replace(described, search=recipe.search or described.search, cleanup=cleanup)
+    model.record = {
+        "version": __version__,
+        "training_scans": len(training),
+        "seed": seed,
+        "fine_tuned": bool(start_from),
+    }
+
+    # Each process, and each resumed part of a run, draws other examples.
+    stream = hash((seed, ranks.rank, folder.resumed["steps"] if folder.resumed else 0)) % 2**32
+    batches = PoleBatches([scan.labelled for scan in training], recipe, Random(stream, device))
+    trained_on = [scan for scan in training if scan.truth is not None]
+    selection = Selection(model, validation, trained_on, recipe, has_to_beat_start=fine_tuning)
+    return PoleTrainer(model, batches, selection, budget, folder, ranks, fine_tuning=fine_tuning, **engine_options)

@@ -1,0 +1,102 @@
+"""Keeping the best model of a run."""
+
+import time
+from collections.abc import Sequence
+from statistics import fmean
+from typing import Any
+
+from monai_cylindrical.model import Model
+from monai_cylindrical.training.data import LoadedScan
+from monai_cylindrical.training.recipe import Recipe
+from monai_cylindrical.training.validation import ScanEvaluator, mean_score
+
+_SECONDS_A_SCAN = 0.6  # a guess, until a validation has been timed
+_EPOCHS_A_SCAN = 16  # between validations
+
+
+class Selection:
+    """Scores the model now and then, and remembers it when it is better than ever.
+
+    Args:
+        held_out: scans that it is not trained on. The model's record gives their score.
+        trained_on: scans that also have a say: those just corrected, or the only ones that there are.
+        has_to_beat_start: the model is in use as it is now, so that is the first best.
+
+    Attributes:
+        seconds: how long scoring takes.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        held_out: Sequence[LoadedScan],
+        trained_on: Sequence[LoadedScan],
+        recipe: Recipe,
+        *,
+        has_to_beat_start: bool = False,
+    ) -> None:
+        self._model, self._held_out, self._has_to_beat_start = model, len(held_out), has_to_beat_start
+        scans = [*held_out, *trained_on]
+        self._evaluator = ScanEvaluator(model, scans)
+        self._every, self._patience = recipe.validate_every or _EPOCHS_A_SCAN * max(len(scans), 2), recipe.patience
+        self.seconds = _SECONDS_A_SCAN * len(scans)
+        self._best: dict[str, Any] | None = None
+        self._best_score, self._misses = -1.0, 0
+
+    def begin(self) -> None:
+        if self._has_to_beat_start and self._best is None:
+            self.consider({"steps": 0, "seconds": 0.0})
+
+    def is_due(self, epochs: int) -> bool:
+        return epochs % self._every == 0
+
+    @property
+    def out_of_patience(self) -> bool:
+        return self._patience is not None and self._misses >= self._patience
+
+    def consider(self, standing: dict[str, Any]) -> tuple[dict[str, float], bool]:
+        """The figures to log, the overall one first, and whether this is the best model so far."""
+        started = time.monotonic()
+        scores = self._evaluator.score()
+        self.seconds = time.monotonic() - started
+        reported, classes = scores[: self._held_out] or scores, self._model.classes
+        by_class = {name: [scan[label] for scan in reported if label in scan] for label, name in classes.items()}
+        validation: dict[str, Any] = {
+            "on": "validation scans" if self._held_out else "training scans",
+            "scans": len(reported),
+            "dice": mean_score(reported),
+            "dice_by_class": {name: fmean(found) for name, found in by_class.items() if found},
+        }
+        # A tie goes to the later model, which has had more training, unless that would replace the one in use.
+        score, is_start = mean_score(scores), self._best is not None and not self._best["record"]["steps"]
+        improved = score > self._best_score or (score == self._best_score and not is_start)
+        self._misses = 0 if score > self._best_score else self._misses + 1
+        if improved:
+            self._best, self._best_score = self._content(standing | {"validation": validation}), score
+        figures = {f"Dice of/{name}": dice for name, dice in validation["dice_by_class"].items()}
+        return {"Dice": validation["dice"]} | figures, improved
+
+    def best_content(self, standing: dict[str, Any]) -> dict[str, Any]:
+        """For the model file. Before any validation it is the model as it stands."""
+        return self._best or self._content(standing)
+
+    def summary(self) -> str:
+        if self._best is None:
+            return "not validated"
+        record = self._best["record"]
+        figure = (
+            f"Dice {record['validation']['dice']:.3f} on {record['validation']['scans']} {record['validation']['on']}"
+        )
+        return (
+            f"{figure}, after {record['steps']} steps" if record["steps"] else f"no better than at the start, {figure}"
+        )
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"best": self._best, "best_score": self._best_score, "misses": self._misses}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._best, self._best_score, self._misses = state["best"], state["best_score"], state["misses"]
+
+    def _content(self, record: dict[str, Any]) -> dict[str, Any]:
+        content = self._model.content()
+        return content | {"record": content["record"] | record}

@@ -1,0 +1,61 @@
+"""The model that training starts from."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import torch
+
+from monai_cylindrical.classes import Classes, split_side
+from monai_cylindrical.description import Description
+from monai_cylindrical.errors import InputError
+from monai_cylindrical.geometry.cylinder import default_nest
+from monai_cylindrical.model import Model
+from monai_cylindrical.search import Search
+from monai_cylindrical.training.recipe import Recipe
+from monai_cylindrical.window import Window
+
+DEFAULT_NETWORK = {"name": "rays", "features": 24, "width": 256, "depth": 2, "block": 5}
+
+
+def starting_model(classes: Classes, recipe: Recipe, start: Model | None, derive_window: Callable[[], Window]) -> Model:
+    """A model for `classes` on the CPU, with whatever `start` has learnt that still applies."""
+    if start is None:
+        network = recipe.network or {}
+        # The file spells out every setting, so that it does not depend on the defaults of a later release.
+        network = DEFAULT_NETWORK | network if network.get("name", "rays") == "rays" else network
+        return Model(
+            Description(classes, recipe.nest or default_nest(), recipe.window or derive_window(), network, Search())
+        )
+    own = start.description
+    for name in ("nest", "window"):
+        if getattr(recipe, name) not in (None, getattr(own, name)):
+            raise InputError(f"recipe#{name} differs from that of the model to start from: leave it out")
+    if own.network | (recipe.network or {}) != own.network:
+        raise InputError("recipe#network differs from that of the model to start from: leave it out")
+    model = Model(replace(own, classes=classes, cleanup=own.cleanup if same_classes(own.classes, classes) else {}))
+    _inherit(model, start)
+    return model
+
+
+def same_classes(one: Classes, other: Classes) -> bool:
+    """Apart from spelling."""
+    return list(one) == list(other) and list(map(split_side, one.values())) == list(map(split_side, other.values()))
+
+
+def _inherit(model: Model, start: Model) -> None:
+    """Copy the weights. Those of the last layer, whose rows come class by class, go with the class's name."""
+    channels = {split_side(name): channel for channel, name in enumerate(start.classes.values(), start=1)}
+    sources = [0, *(channels.get(split_side(name)) for name in model.classes.values())]
+    # Built once more with a class added, which shows the weights that depend on the classes even if their count does not change.
+    more = replace(model.description, classes={label: str(label) for label in range(1, len(sources) + 1)}, cleanup={})
+    other = None if same_classes(model.classes, start.classes) else Model(more).network.state_dict()
+    old = start.network.state_dict()
+    with torch.no_grad():
+        for name, new in model.network.state_dict().items():
+            if other is None or other[name].shape == new.shape:
+                new.copy_(old[name])
+            elif other[name].shape[1:] == new.shape[1:] and len(new) % len(sources) == 0:
+                rows = old[name].unflatten(0, (len(channels) + 1, -1))
+                for own, source in zip(new.unflatten(0, (len(sources), -1)), sources, strict=True):
+                    if source is not None:
+                        own.copy_(rows[source])

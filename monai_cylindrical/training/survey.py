@@ -1,0 +1,94 @@
+"""The settings that follow from the training labels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import median
+
+import numpy as np
+from scipy import ndimage
+
+from monai_cylindrical.classes import Classes
+from monai_cylindrical.cleanup import Cleanup
+from monai_cylindrical.examples import LabelledScan
+from monai_cylindrical.geometry.poles import UNLABELLED
+from monai_cylindrical.io.align import bounding_box
+from monai_cylindrical.scan import Scan
+from monai_cylindrical.search import Search
+from monai_cylindrical.window import Window
+
+_MARGIN_HU = 50
+_WHOLE = 0.9  # a class is in one piece if its largest has this share: labels have specks too
+
+
+def value_ranges(scan: Scan, channels: np.ndarray) -> np.ndarray:
+    """In Hounsfield units: the lowest and highest of the scan, and of its organs apart from outliers."""
+    organs = scan.hounsfield((channels > 0) & (channels != UNLABELLED))[::7]
+    lowest_and_highest = np.sort(np.array([scan.voxels.min(), scan.voxels.max()], float) * scan.slope + scan.intercept)
+    return np.r_[lowest_and_highest, np.percentile(organs, (0.5, 99.5)) if organs.size else (0, 0)]
+
+
+def derive_window(ranges: Sequence[np.ndarray]) -> Window:
+    """The organs and the soft tissue around them, but nothing beyond what the scans hold.
+
+    A model that has only seen clipped scans must see other scans clipped in the same way.
+    """
+    if not ranges:
+        return Window()
+    lowest, highest, organ_low, organ_high = np.array(ranges).T
+    low = max(min(np.median(organ_low) - _MARGIN_HU, Window.low_hu), np.median(lowest), -1024)
+    high = min(max(np.median(organ_high) + _MARGIN_HU, Window.high_hu), np.median(highest))
+    return Window(round(low), round(high))
+
+
+@dataclass(frozen=True)
+class Pieces:
+    """One class in one scan: the sizes of its pieces in voxels, largest first and without specks."""
+
+    voxels: list[int]
+    voxel_ml: float
+    sparse: bool
+
+    @property
+    def whole(self) -> bool:
+        return self.voxels[0] >= _WHOLE * sum(self.voxels)
+
+
+def find_pieces(scan: LabelledScan) -> dict[int, Pieces]:
+    """By channel. With sparse labels, pieces that lie over each other in different slices count as one."""
+    labels, sparse = scan.labels.cpu().numpy(), scan.sparse
+    found = {}
+    for channel in scan.voxel_counts[1:UNLABELLED].nonzero()[:, 0].add(1).tolist():
+        inside = labels == channel
+        counts = inside[bounding_box(inside)]
+        if sparse:
+            counts = min(
+                (counts.sum(axis=axis) for axis in range(3)), key=lambda shadow: shadow.sum() / np.count_nonzero(shadow)
+            )
+        numbered, _ = ndimage.label(counts, np.ones((3,) * counts.ndim))
+        sizes = np.sort(np.bincount(numbered.ravel(), counts.ravel())[1:])[::-1].astype(int)
+        found[channel] = Pieces(sizes[sizes >= sizes[0] / 100].tolist(), scan.prepared.grid.voxel_ml, sparse)
+    return found
+
+
+def derive_cleanup(scans: Sequence[dict[int, Pieces]], classes: Classes) -> dict[int, Cleanup]:
+    """Keep one piece of a class that is nearly always whole, and no piece far smaller than those in the labels."""
+    rules = {}
+    for channel, label in enumerate(classes, start=1):
+        if seen := [scan[channel] for scan in scans if channel in scan]:
+            largest = sum(pieces.whole for pieces in seen) >= 0.8 * len(seen)
+            sizes_ml = [pieces.voxels[0 if largest else -1] * pieces.voxel_ml for pieces in seen]
+            rules[label] = Cleanup(largest, round(min(0.05 * median(sizes_ml), 0.25 * min(sizes_ml)), 3))
+    return rules
+
+
+def derive_search(scans: Sequence[dict[int, Pieces]], block: tuple[int, ...]) -> Search:
+    """A first lattice with about four poles in the smallest piece that counts, and blocks that overlap by half."""
+    sizes = [
+        max(pieces.voxels[0 if pieces.whole else -1], 4 * 4**3 * pieces.sparse)
+        for scan in scans
+        for pieces in scan.values()
+    ]
+    coarsest = next(stride for stride in (8, 4, 2, 1) if stride == 1 or 4 * stride**3 <= min(sizes, default=10**6))
+    i, j, k = (max(1, size // 2) for size in block)
+    # Without any lattice before the last, the whole scan would be classified at full cost.
+    return Search(max(coarsest, min(8, 2 ** max(i, j, k).bit_length())), (i, j, k))
