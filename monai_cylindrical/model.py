@@ -114,10 +114,9 @@ class Model(nn.Module):
         prepared = self.prepare(scan) if isinstance(scan, Scan) else scan
         c_order = isinstance(scan, Scan) and scan.voxels.flags.c_contiguous
         labels = np.zeros(prepared.grid.scan_shape, np.uint8, order="C" if c_order else "F")
-        inside = None if mask is None else prepared.grid.labels(mask.astype(np.uint8)).to(self.device).bool()
         was_training = self.training
         try:
-            found = prepared.search(self.eval().network, search or self.description.search, inside)
+            found = prepared.search(self.eval().network, search or self.description.search, prepared.mask(mask))
             prediction = to_prediction(found, prepared.grid, self.classes, self.description.cleanup, labels)
         finally:
             self.train(was_training)

@@ -1,0 +1,131 @@
+"""The search as a MONAI inferer."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from monai.data import MetaTensor
+from monai.inferers import Inferer
+
+from monai_cylindrical.errors import InputError
+from monai_cylindrical.geometry.cylinder import Nest, as_nest
+from monai_cylindrical.geometry.grid import as_box
+from monai_cylindrical.inference import PreparedScan
+from monai_cylindrical.io.read import scan_from_array
+from monai_cylindrical.model import Model
+from monai_cylindrical.networks import probe
+from monai_cylindrical.scan import Scan
+from monai_cylindrical.search import Search
+from monai_cylindrical.settings import build
+from monai_cylindrical.transforms.images import as_scan, meta_of
+from monai_cylindrical.window import Window
+
+Network = Callable[..., torch.Tensor]
+
+
+class CylinderInferer(Inferer):
+    """Segments B x 1 x I x J x K images with any classifier of cylinder patches. The result is on the images' grid.
+
+    Args:
+        nest, window: how the network was fed in training, as `CylindricalTransform` takes them. A `Model` brings
+            its own, so leave them out.
+        search: by default a `Model`'s own, or else coarse to fine with a pole for each voxel in doubt.
+        every_voxel: classify every voxel, as the paper does, whatever `search` says of coarser lattices.
+        output: a channel of probability for the background and each class, or a `Model`'s cleaned label map, which
+            has the voxels that `segment` writes.
+    """
+
+    def __init__(
+        self,
+        nest: Nest | Mapping[str, Any] | None = None,
+        window: Window | Mapping[str, float] | None = None,
+        *,
+        search: Search | Mapping[str, Any] | None = None,
+        every_voxel: bool = False,
+        output: Literal["probabilities", "labels"] = "probabilities",
+    ) -> None:
+        if output not in ("probabilities", "labels"):
+            raise InputError(f"output: expected 'probabilities' or 'labels', but got {output!r}")
+        self.nest = None if nest is None else as_nest(nest)
+        self.window = None if window is None else build(Window, window, "window")
+        self.search = None if search is None else build(Search, search, "search")
+        self.every_voxel, self.output = every_voxel, output
+
+    def __call__(
+        self,
+        inputs: torch.Tensor,
+        network: Network,
+        *args: Any,
+        mask: torch.Tensor | None = None,
+        box: Sequence[slice] | None = None,
+        **kwargs: Any,
+    ) -> MetaTensor:
+        """Outside `mask`, shaped like `inputs`, and `box`, three slices, all is background. The rest goes to the network."""
+        if inputs.ndim != 5:
+            raise InputError(f"expected images of B x 1 x I x J x K, but the shape is {tuple(inputs.shape)}")
+        if mask is not None and mask.shape != inputs.shape:
+            raise InputError(f"expected a mask of {tuple(inputs.shape)}, but its shape is {tuple(mask.shape)}")
+        own = network.description if isinstance(network, Model) else None
+        if own and (self.nest not in (None, own.nest) or self.window not in (None, own.window)):
+            raise InputError("the inferer's nest or window is not the model's: leave them out")
+        if not own and self.output == "labels":
+            raise InputError("only a Model knows its label ids and how to clean them: ask for probabilities")
+        nest, window = (own.nest, own.window) if own else (as_nest(self.nest), self.window)
+        search = self.search or (own.search if own else Search())
+        search = replace(search, coarsest=1) if self.every_voxel else search
+
+        results = []
+        for index in range(len(inputs)):
+            scan = as_scan(inputs, nest, index)
+            if own:
+                scan = scan_from_array(
+                    scan.voxels, scan.ras_from_ijk, str(meta_of(inputs).get("filename_or_obj", "image"))
+                )
+            inside = _inside(scan, None if mask is None else mask[index, 0], box)
+            if isinstance(network, Model) and self.output == "labels":
+                results.append(torch.from_numpy(network.predict(scan, search, inside).labels)[None])
+            else:
+                prepared = PreparedScan.of(
+                    scan, nest, window, network.device if isinstance(network, Model) else inputs.device
+                )
+                results.append(_probabilities(prepared, network, lambda x: network(x, *args, **kwargs), search, inside))
+        stacked = results[0][None] if len(results) == 1 else torch.stack(results)
+        result = MetaTensor(stacked.to(inputs.device))
+        return result.copy_meta_from(inputs) if isinstance(inputs, MetaTensor) else result
+
+
+def _inside(scan: Scan, mask: torch.Tensor | None, box: Sequence[slice] | None) -> np.ndarray | None:
+    inside = None if mask is None else torch.as_tensor(mask).cpu().numpy() != 0
+    if box is None:
+        return inside
+    in_box = np.zeros(scan.voxels.shape, bool)
+    in_box[tuple(box)] = True
+    return in_box if inside is None else in_box & inside
+
+
+def _probabilities(
+    prepared: PreparedScan, network: Network, call: Network, search: Search, inside: np.ndarray | None
+) -> torch.Tensor:
+    grid, device = prepared.grid, prepared.sampler.pyramid.device
+    layers = [layer for layer in network.modules() if layer.training] if isinstance(network, torch.nn.Module) else []
+    try:
+        for layer in layers:
+            layer.training = False
+        classes, _ = probe(call, prepared.sampler.nest.patch_shape, device)
+        result = torch.zeros((classes, *grid.scan_shape), device=device)
+        for box, probabilities in prepared.search(call, search, prepared.mask(inside)):
+            # With a rim of nothing around each box, neighbours add up to what one interpolation would give.
+            start, stop = np.array([(edge.start, edge.stop) for edge in box]).T
+            before, after = (start > 0).astype(int), (stop < grid.shape).astype(int)
+            rimmed = torch.nn.functional.pad(probabilities[1:], np.c_[before, after][::-1].ravel().tolist())
+            values, where = grid.to_scan(rimmed, as_box(start - before, stop + after))
+            result[(slice(1, None), *where)] += values
+    finally:
+        for layer in layers:
+            layer.training = True
+    if inside is not None:
+        result *= torch.from_numpy(inside).to(device)
+    result[0] = (1 - result.sum(dim=0)).clamp_(min=0)
+    return result

@@ -1,0 +1,82 @@
+"""Training, inference and evaluation as the objects that a bundle is expected to have."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from monai.data import Dataset
+from monai.handlers import CheckpointLoader
+
+from monai_cylindrical.batch.run import segment
+from monai_cylindrical.errors import InputError, exit_on_input_error
+from monai_cylindrical.reports.evaluation import evaluate
+from monai_cylindrical.settings import check_flag
+from monai_cylindrical.training import PoleTrainer, make_trainer
+from monai_cylindrical.workflows.options import text, typed_options
+
+
+@exit_on_input_error()
+def trainer(
+    dataset: Dataset, val_dataset: Dataset, max_epochs: int | None, train_handlers: Sequence[Any], **settings: Any
+) -> PoleTrainer:
+    """`make_trainer`, where cases that are listed in the two data sets take the place of the folders.
+
+    MONAI Label lists the cases, and asks to fine-tune the model that it serves by adding a `CheckpointLoader`.
+    """
+    for name in ("dataset_dir", "val_dir", "output_dir", "start_from", "device"):
+        settings[name] = text(name, settings[name])
+    if not typed_options().get("classes", "[").startswith(("[", "{")):
+        settings["classes"] = text("classes", settings["classes"])
+    if len(dataset):
+        settings["dataset_dir"] = list(dataset.data)
+    if len(val_dataset) or (len(dataset) and not settings["val_dir"]):
+        settings["val_dir"] = list(val_dataset.data)
+    handlers = [handler for handler in train_handlers if not isinstance(handler, CheckpointLoader)]
+    if loaders := [handler for handler in train_handlers if isinstance(handler, CheckpointLoader)]:
+        settings["start_from"] = loaders[0].load_path
+        if not settings["output_dir"]:
+            settings |= {"output_dir": Path(loaders[0].load_path).parent, "overwrite": True}
+    return make_trainer(epochs=max_epochs, train_handlers=handlers, **settings)
+
+
+@exit_on_input_error()
+def run_training(trainer: PoleTrainer) -> None:
+    try:
+        trainer.run()
+    except KeyboardInterrupt:
+        raise SystemExit(130) from None
+
+
+class Inference:
+    """`segment` on the images that `dataset` lists, or else on `dataset_dir`."""
+
+    def __init__(
+        self, dataset: Dataset, dataset_dir: Any, output_dir: Any, checkpoint: Any, device: Any, **outputs: Any
+    ) -> None:
+        self.inputs = [case["image"] for case in dataset.data] or text("dataset_dir", dataset_dir)
+        self.output_dir, self.checkpoint = text("output_dir", output_dir), text("checkpoint", checkpoint)
+        self.device, self.outputs = device, outputs
+
+    @exit_on_input_error()
+    def run(self) -> None:
+        _require(dataset_dir=self.inputs, output_dir=self.output_dir)
+        outputs = {name: check_flag(name, wanted) for name, wanted in self.outputs.items()}
+        segment(self.inputs, self.output_dir, model=self.checkpoint, device=self.device and str(self.device), **outputs)
+
+
+class Evaluation:
+    """`evaluate` on a labelled data set."""
+
+    def __init__(self, dataset_dir: Any, output_dir: Any, checkpoint: Any, device: Any) -> None:
+        self.dataset_dir, self.output_dir = text("dataset_dir", dataset_dir), text("output_dir", output_dir)
+        self.checkpoint, self.device = text("checkpoint", checkpoint), device
+
+    @exit_on_input_error()
+    def run(self) -> None:
+        _require(dataset_dir=self.dataset_dir, output_dir=self.output_dir)
+        evaluate(self.dataset_dir, self.output_dir, model=self.checkpoint, device=self.device and str(self.device))
+
+
+def _require(**options: Any) -> None:
+    if missing := [f"--{name}" for name, value in options.items() if not value]:
+        raise InputError(f"pass {' and '.join(missing)}")
