@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from scipy import ndimage
 
 from monai_cylindrical.classes import Classes
 from monai_cylindrical.geometry.grid import Grid, as_box
+from monai_cylindrical.pieces import find_pieces, without_leaks
 from monai_cylindrical.prediction import Prediction, Region
 from monai_cylindrical.scan import Box
 from monai_cylindrical.settings import check_flag, check_range
@@ -18,7 +18,12 @@ _RIM = 3  # voxels kept around a class, where its probability fades
 
 @dataclass(frozen=True)
 class Cleanup:
-    """Which connected pieces of a class are kept: those of at least `min_ml`, and if `largest`, only one of them."""
+    """Which connected pieces of a class are kept.
+
+    Attributes:
+        largest: only one, and without whatever hangs on it by a narrow, doubtful neck.
+        min_ml: none smaller than this. A voxel counts by how sure it is.
+    """
 
     largest: bool = False
     min_ml: float = 0.0
@@ -62,36 +67,30 @@ def _kept(
     parts: list[tuple[Box, torch.Tensor, np.ndarray]], channel: int, rule: Cleanup, grid: Grid
 ) -> tuple[torch.Tensor, Box] | None:
     """The class's probability and its strongest rival's, in a box around the pieces that are kept."""
-    pieces, weighed = [], []
-    for _, probabilities, winners in parts:
-        inside = winners == channel
-        pieces.append(ndimage.label(inside)[0] if inside.any() else None)
-        # Weighed by how sure it is, so that a hesitant blob neither passes for an organ nor pushes one out.
-        sureness = 2 * probabilities[channel].cpu().numpy()[inside] - 1
-        weighed.append(np.bincount(pieces[-1][inside], sureness.clip(1e-6)) if pieces[-1] is not None else np.zeros(1))
-    heaviest = max((weights.max() for weights in weighed), default=0)
-    least = max(rule.min_ml / grid.voxel_ml, heaviest if rule.largest else 0, 1e-9)
-    corners = [
-        np.array([(edge.start, edge.stop) for edge in own]).T + _start(box)
-        for (box, _, _), numbered, weights in zip(parts, pieces, weighed, strict=True)
-        if weights.max() >= least
-        for own, weight in zip(ndimage.find_objects(numbered), weights[1:], strict=True)
-        if weight >= least
+    pieces = [
+        (piece, _start(box) + _start(piece.box), part)
+        for part, (box, probabilities, winners) in enumerate(parts)
+        for piece in find_pieces(winners == channel, probabilities[channel].cpu().numpy(), rule.min_ml / grid.voxel_ml)
     ]
-    if not corners:
+    if not pieces:
         return None
-    start = np.maximum(np.min(corners, axis=(0, 1)) - _RIM, 0)
-    stop = np.minimum(np.max(corners, axis=(0, 1)) + _RIM, grid.shape)
-    contest = parts[0][1].new_zeros((2, *(stop - start)))
+    if rule.largest:
+        piece, start, part = max(pieces, key=lambda found: found[0].weight)
+        pieces = [(without_leaks(piece), start, part)]
+    start = np.maximum(np.min([first for _, first, _ in pieces], axis=0) - _RIM, 0)
+    stop = np.minimum(np.max([first + piece.inside.shape for piece, first, _ in pieces], axis=0) + _RIM, grid.shape)
+    kept = np.zeros(stop - start, bool)
+    for piece, first, _ in pieces:
+        kept[as_box(first - start, first - start + piece.inside.shape)] |= piece.inside
+
+    contest = parts[0][1].new_zeros((2, *kept.shape))
     contest[1] = 1
-    for (box, probabilities, _), numbered, weights in zip(parts, pieces, weighed, strict=True):
+    for box, probabilities, winners in (parts[part] for part in {part for _, _, part in pieces}):
         first, end = np.maximum(start, _start(box)), np.minimum(stop, [edge.stop for edge in box])
-        if numbered is None or (first >= end).any():
-            continue
         source, target = as_box(first - _start(box), end - _start(box)), as_box(first - start, end - start)
         shared = probabilities[(slice(None), *source)]
-        dropped = np.r_[False, weights[1:] < least][numbered[source]]
-        contest[0][target] = shared[channel].masked_fill(torch.from_numpy(dropped).to(shared.device), 0)
+        dropped = torch.from_numpy((winners[source] == channel) & ~kept[target]).to(shared.device)
+        contest[0][target] = shared[channel].masked_fill(dropped, 0)
         contest[1][target] = torch.cat([shared[:channel], shared[channel + 1 :]]).amax(dim=0)
     return contest, as_box(start, stop)
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -29,19 +29,22 @@ class Search:
         coarsest: the first stride, a power of two. With 1 there is no search, and every voxel is classified.
         step: the last stride, for each axis. It is 1 for a network that names only its pole. One that names a block
             of voxels may step by up to the block's size, and a voxel then gets the mean of the blocks that hold it.
-        sure: a cell is in doubt unless one class has this probability throughout its pole's block.
+        sure, hint: a cell is in doubt unless, throughout its pole's block, one class has the probability `sure`, or
+            all organs together stay under `hint`. On the first lattice, where a miss is final, under half of it.
         batch_samples: how many samples the network gets at a time.
     """
 
     coarsest: int = 8
     step: tuple[int, int, int] = (1, 1, 1)
     sure: float = 0.95
+    hint: float = 0.3
     batch_samples: int = 2**20
 
     def __post_init__(self) -> None:
         step = np.broadcast_to(self.step, 3).tolist()
         object.__setattr__(self, "step", tuple(check_range("step", each, 1, 2048, whole=True) for each in step))
         check_range("sure", self.sure, 0.5, 1)
+        check_range("hint", self.hint, 0, 0.5)
         check_range("batch_samples", self.batch_samples, 1, 2**28, whole=True)
         if self.coarsest not in (1, 2, 4, 8, 16, 32):
             raise InputError(f"coarsest: expected a power of two up to 32, but got {self.coarsest!r}")
@@ -89,9 +92,9 @@ def run_search(
         raise InputError(f"a step of {search.step} would skip voxels: the network names a block of {classifier.block}")
     stride = (search.strides or [max(search.step)])[-1]
     if search.strides:
-        verdicts = _first_lattice(classifier, search.strides[0], search.sure, mask)
+        verdicts = _first_lattice(classifier, search.strides[0], replace(search, hint=search.hint / 2), mask)
         for finer in search.strides[1:]:
-            verdicts = _refine(classifier, verdicts, finer, search.sure)
+            verdicts = _refine(classifier, verdicts, finer, search)
     else:
         verdicts = torch.full(
             [-(-n // stride) for n in classifier.shape], _DOUBT, dtype=torch.int16, device=classifier.device
@@ -110,31 +113,32 @@ def run_search(
         yield box, probabilities
 
 
-def _judge(classifier: Classifier, cells: torch.Tensor, stride: int, sure: float) -> torch.Tensor:
+def _judge(classifier: Classifier, cells: torch.Tensor, stride: int, search: Search) -> torch.Tensor:
     verdicts = cells.new_empty(len(cells), dtype=torch.int16)
     for part, verdict in zip(cells.split(classifier.batch), verdicts.split(classifier.batch), strict=True):
-        least, best = classifier.probabilities(classifier.poles(part, stride)).amin(dim=2).max(dim=1)
-        verdict.copy_(best.masked_fill_(least < sure, _DOUBT))
+        least = classifier.probabilities(classifier.poles(part, stride)).amin(dim=2)
+        most, best = least.max(dim=1)
+        verdict.copy_(best.masked_fill_((most < search.sure) & (least[:, 0] < 1 - search.hint), _DOUBT))
     return verdicts
 
 
-def _first_lattice(classifier: Classifier, stride: int, sure: float, mask: torch.Tensor | None) -> torch.Tensor:
+def _first_lattice(classifier: Classifier, stride: int, search: Search, mask: torch.Tensor | None) -> torch.Tensor:
     verdicts = torch.zeros([-(-n // stride) for n in classifier.shape], dtype=torch.int16, device=classifier.device)
     cells = (verdicts == 0 if mask is None else _any_in_cell(mask, stride)).nonzero()
     if classifier.worth_a_look:
         cells = cells[classifier.worth_a_look(classifier.poles(cells, stride))]
-    verdicts[cells.unbind(1)] = _judge(classifier, cells, stride, sure)
+    verdicts[cells.unbind(1)] = _judge(classifier, cells, stride, search)
     return verdicts
 
 
-def _refine(classifier: Classifier, coarse: torch.Tensor, stride: int, sure: float) -> torch.Tensor:
+def _refine(classifier: Classifier, coarse: torch.Tensor, stride: int, search: Search) -> torch.Tensor:
     """The next lattice. It follows any change of verdict as far as it leads, so a thin structure is traced whole."""
     shape = [-(-n // stride) for n in classifier.shape]
     verdicts = _enlarge(coarse, 2, shape)
     wanted = _enlarge((coarse == _DOUBT) | _borders(coarse, coarse != _DOUBT), 2, shape)
     done = torch.zeros_like(wanted)
     while len(cells := wanted.nonzero()):
-        verdicts[cells.unbind(1)] = _judge(classifier, cells, stride, sure)
+        verdicts[cells.unbind(1)] = _judge(classifier, cells, stride, search)
         done |= wanted
         wanted = _borders(verdicts, done) & ~done
     return verdicts

@@ -29,7 +29,7 @@ class Recipe:
         mirror: by default, only if each class has a twin on the other side.
         mistakes: the share of poles that are drawn near earlier plain mistakes.
         batch: poles in a step, for each process.
-        learning_rate: by default 0.004, and a twentieth of that to fine-tune a model on its own classes.
+        learning_rate: by default 0.012, and 0.0002 to fine-tune a model on its own classes.
         optimizer: from the network, the learning rate and the weight decay.
         schedule: the share of the learning rate, from the share of the budget that is spent.
         epoch_steps: None for one pass over the poles in the pools.

@@ -3,7 +3,8 @@
 import logging
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -63,7 +64,7 @@ class PoleTrainer(SupervisedTrainer):
         recipe = batches.recipe
         self.model, self.batches, self.selection, self.budget = model, batches, selection, budget
         self.folder, self.ranks, self.progress = folder, ranks, 0.0
-        self.learning_rate = recipe.learning_rate or (0.0002 if fine_tuning else 0.004)
+        self.learning_rate = recipe.learning_rate or (0.0002 if fine_tuning else 0.012)
         if fine_tuning:
             _freeze_statistics(model.network)
         super().__init__(
@@ -94,11 +95,12 @@ class PoleTrainer(SupervisedTrainer):
                 self._monitor = Monitor(self.folder.path, self.progress, self._steps)
                 self.selection.begin()
             if self.progress < 1:
-                super().run()
+                with _seeded(int(self.batches.random.below(2**31)), self.model.device):
+                    super().run()
             if self._monitor:
                 self._validate()
         except KeyboardInterrupt:
-            if self._steps:
+            if self._steps and _all_finite(self.selection.best_content(self._standing())["model"]):
                 self._finish()
             raise
         else:
@@ -135,7 +137,7 @@ class PoleTrainer(SupervisedTrainer):
     def _log_loss(self) -> None:
         loss, self._losses = float(torch.stack(self._losses).mean()), []
         if not math.isfinite(loss):
-            raise InputError(f"training diverged by step {self._steps}: lower recipe#learning_rate")
+            raise self._divergence()
         if self._monitor:
             self._monitor.log(
                 self._steps, {"loss": loss, "learning rate": self.optimizer.param_groups[0]["lr"]}, show="loss"
@@ -143,6 +145,8 @@ class PoleTrainer(SupervisedTrainer):
 
     def _validate(self) -> None:
         assert self._monitor
+        if not _all_finite(self.model.state_dict()):
+            raise self._divergence()
         values, improved = self.selection.consider(self._standing())
         self._monitor.log(self._steps, values, show=next(iter(values)))
         self._save_checkpoint()  # first, so that a folder with our model in it can always be resumed
@@ -159,11 +163,14 @@ class PoleTrainer(SupervisedTrainer):
         self._save_checkpoint()
         logger.info("%s: %s", self.folder.model_path, self.selection.summary())
 
+    def _divergence(self) -> InputError:
+        return InputError(f"training diverged by step {self._steps}: lower recipe#learning_rate")
+
     def _standing(self) -> dict[str, Any]:
         return {"steps": self._steps, "seconds": round(self.budget.spent_seconds, 1)}
 
     def _save_checkpoint(self) -> None:
-        if all(weights.isfinite().all() for weights in self.model.parameters()):
+        if _all_finite(self.model.state_dict()):
             parts = {
                 "current": self.model.content(),
                 "optimizer": self.optimizer.state_dict(),
@@ -186,6 +193,25 @@ class PoleTrainer(SupervisedTrainer):
 
 def _freeze_statistics(network: nn.Module) -> None:
     """One or two scans would drag them away from what all other scans need. The engine calls `train()` at each step."""
-    layers: Sequence[nn.Module] = [layer for layer in network.modules() if isinstance(layer, _BatchNorm)]
-    for layer in layers:
-        layer.register_forward_pre_hook(lambda layer, _: layer.eval() and None)
+    for layer in network.modules():
+        if isinstance(layer, _BatchNorm):
+            layer.register_forward_pre_hook(_evaluation_mode)
+
+
+def _evaluation_mode(layer: nn.Module, inputs: Any) -> None:
+    layer.eval()
+
+
+def _all_finite(weights: Mapping[str, torch.Tensor]) -> bool:
+    return all(tensor.isfinite().all() for tensor in weights.values())
+
+
+@contextmanager
+def _seeded(seed: int, device: torch.device) -> Iterator[None]:
+    """For layers such as dropout, which draw from torch's own generator. The caller's state is put back."""
+    gpus = [device] if device.type == "cuda" else []
+    with torch.random.fork_rng(devices=gpus):
+        torch.default_generator.manual_seed(seed)
+        for gpu in gpus:
+            torch.cuda.default_generators[gpu.index].manual_seed(seed)
+        yield

@@ -1,0 +1,62 @@
+"""The connected pieces of one class in a prediction."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import ndimage
+
+from monai_cylindrical.scan import Box
+
+_CORE = 0.85  # the probability of the voxels that a piece is built around
+_NECK = 0.5  # the most that a neck's area can be, beside the face of a cube as large as what hangs on it
+_LEAK = 0.02  # anything smaller than this share of a piece is not worth cutting off
+
+
+@dataclass(frozen=True, eq=False)
+class Piece:
+    """A box, which of its voxels are the piece, and their probabilities.
+
+    Attributes:
+        weight: its voxels, each counted by how sure it is, so that a hesitant blob neither passes for an organ nor
+            pushes one out.
+    """
+
+    box: Box
+    inside: np.ndarray
+    probability: np.ndarray
+    weight: float
+
+
+def find_pieces(inside: np.ndarray, probability: np.ndarray, least_weight: float) -> list[Piece]:
+    """The pieces of a mask, connected by faces, that weigh at least this."""
+    if np.count_nonzero(inside) < max(least_weight, 1):
+        return []
+    numbered, _ = ndimage.label(inside)
+    weights = np.bincount(numbered[inside], (2 * probability[inside] - 1).clip(1e-6))
+    return [
+        Piece(box, numbered[box] == number, probability[box], weights[number])
+        for number, box in enumerate(ndimage.find_objects(numbered), start=1)
+        if weights[number] >= least_weight
+    ]
+
+
+def without_leaks(piece: Piece) -> Piece:
+    """Cut off a look-alike that touches the organ, such as a loop of bowel on a kidney.
+
+    It shows as a second core of sure voxels. Each voxel goes to its nearest core, and another core's share is dropped
+    only if it joins the main one by a neck, so an organ with a doubtful stretch in its middle stays whole.
+    """
+    core = piece.inside & (piece.probability > _CORE)
+    cores, count = ndimage.label(core)
+    sizes = np.bincount(cores[core], minlength=1)
+    if count < 2 or np.sort(sizes)[-2] < sizes.max() * _LEAK / 10:
+        return piece
+    nearest = ndimage.distance_transform_edt(~core, return_distances=False, return_indices=True)
+    main = piece.inside & (cores[tuple(nearest)] == sizes.argmax())
+    others, _ = ndimage.label(piece.inside & ~main)
+    volumes = np.bincount(others.ravel())
+    contacts = np.bincount(others[ndimage.binary_dilation(main)], minlength=len(volumes))
+    leaks = (contacts < _NECK * volumes ** (2 / 3)) & (volumes > _LEAK * np.count_nonzero(main))
+    leaks[0] = False
+    rest, _ = ndimage.label(piece.inside & ~leaks[others])
+    return replace(piece, inside=rest == rest[cores == sizes.argmax()][0])
