@@ -25,6 +25,7 @@ class Cylinder:
     Attributes:
         shrink: the level of the pyramid that it reads, as a power of two. A sample is the mean of `shrink ** 3` voxels.
         stagger: turn every second ring by half a step, which covers the disc more evenly.
+        square: lay the rays side by side, one unit apart, along the second axis. The patch is then a plain image.
     """
 
     radii: tuple[float, ...]
@@ -32,6 +33,7 @@ class Cylinder:
     angles: int
     shrink: int = 1
     stagger: bool = False
+    square: bool = False
 
     def __post_init__(self) -> None:
         for name in ("radii", "heights"):
@@ -50,6 +52,8 @@ class Cylinder:
         across = np.array([(math.cos(turn), math.sin(-turn)) for turn in turns])[half_steps]
         positions = np.empty((len(self.heights), *half_steps.shape, 3))
         positions[..., :2] = across * np.array(self.radii)[:, None]
+        if self.square:
+            positions[..., 0], positions[..., 1] = np.arange(self.angles)[:, None] - self.angles // 2, self.radii
         positions[..., 2] = np.array(self.heights)[:, None, None]
         return positions
 
@@ -121,6 +125,13 @@ def algorithm_1(slice_shape: tuple[int, int] = (256, 256), *, slices: int = 5, s
     angles, radii = slice_shape
     heights = tuple((index - slices // 2) * slice_step for index in range(slices))
     return Nest((Cylinder(tuple(range(radii)), heights, angles),), slice_shape=slice_shape)
+
+
+def whole_slice(slice_shape: tuple[int, int] = (256, 256)) -> Nest:
+    """For a fully convolutional network: the patch of a pole at a slice's centre is that slice."""
+    rows, columns = slice_shape
+    across = tuple(index - columns // 2 for index in range(columns))
+    return Nest((Cylinder(across, (0,), rows, square=True),), slice_shape=slice_shape)
 
 
 def default_nest() -> Nest:
