@@ -8,19 +8,40 @@ if TYPE_CHECKING:
     from monai_cylindrical.errors import InputError
     from monai_cylindrical.io.read import read_scan
     from monai_cylindrical.model import Model
+    from monai_cylindrical.packing.pack import copy_bundle, pack
+    from monai_cylindrical.reports.cylinders import draw
     from monai_cylindrical.reports.evaluation import evaluate
+    from monai_cylindrical.serving.serve import serve
+    from monai_cylindrical.training.run import train
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "Model", "ScansFailedError", "evaluate", "read_scan", "segment"]
+__all__ = [
+    "InputError",
+    "Model",
+    "ScansFailedError",
+    "copy_bundle",
+    "draw",
+    "evaluate",
+    "pack",
+    "read_scan",
+    "segment",
+    "serve",
+    "train",
+]
 
 # Imported on first use, because torch and MONAI take seconds to load.
 _MODULES = {
     "InputError": "errors",
     "Model": "model",
     "ScansFailedError": "batch.run",
+    "copy_bundle": "packing.pack",
+    "draw": "reports.cylinders",
     "evaluate": "reports.evaluation",
+    "pack": "packing.pack",
     "read_scan": "io.read",
     "segment": "batch.run",
+    "serve": "serving.serve",
+    "train": "training.run",
 }
 
 

@@ -27,7 +27,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     command, level = options.pop("command"), options.pop("log_level")
     try:
         with _logging(level), exit_on_input_error():
-            getattr(monai_cylindrical, command)(**options)
+            getattr(monai_cylindrical, command.replace("-", "_"))(**options)
     except KeyboardInterrupt:
         print("interrupted", file=sys.stderr)
         raise SystemExit(130) from None
@@ -51,7 +51,38 @@ def _parser() -> argparse.ArgumentParser:
     evaluate = _add_command(commands, "evaluate", "score a model on labelled scans")
     evaluate.add_argument("dataset_dir", type=Path, metavar="DATA_SET", help="such as a folder of images/ and labels/")
     _add_output_and_model(evaluate)
+
+    draw = _add_command(commands, "draw", "draw a model's cylinders on a scan, beside the patch that they give")
+    draw.add_argument("scan", type=Path, metavar="SCAN")
+    draw.add_argument("-o", "--output", required=True, type=Path, metavar="PICTURE", help="a .png, .svg or .pdf file")
+    draw.add_argument("--pole", nargs=3, type=int, metavar=("I", "J", "K"), help="a voxel (default: the middle one)")
+    draw.add_argument("--model", type=Path, metavar="FILE", help="default: the shipped kidney model")
+
+    pack = _add_command(commands, "pack", "make a MONAI bundle of a training run")
+    pack.add_argument("run", type=Path, metavar="RUN", help="the run's folder, or a model file")
+    pack.add_argument("bundle", type=Path, metavar="NEW_FOLDER")
+    pack.add_argument("--authors", metavar="TEXT", help="for the metadata and the model card")
+    pack.add_argument("--data-source", metavar="TEXT", help="what it was trained on")
+
+    copy = _add_command(commands, "copy-bundle", "copy the shipped bundle out, to edit it")
+    copy.add_argument("bundle", type=Path, metavar="NEW_FOLDER")
+
+    _add_serve_options(_add_command(commands, "serve", "start MONAI Label on this computer, for a folder of scans"))
     return parser
+
+
+def _add_serve_options(serve: argparse.ArgumentParser) -> None:
+    serve.add_argument("studies", type=Path, metavar="SCANS", help="submitted labels go to labels/final in it")
+    serve.add_argument("--app", type=Path, default="runs/label", metavar="FOLDER", help="default: %(default)s")
+    serve.add_argument("--port", type=int, default=8000, help="default: %(default)s")
+    start = serve.add_mutually_exclusive_group()
+    start.add_argument("--bundle", type=Path, metavar="FOLDER", help="to start from (default: the shipped one)")
+    start.add_argument("--classes", metavar="NAMES", help="start without a model, such as 'liver, spleen'")
+    sparse = serve.add_argument_group("sparse labels (the app remembers these)")
+    either = argparse.BooleanOptionalAction
+    sparse.add_argument("--labelled-slices-only", action=either, help="slices without a label were not looked at")
+    sparse.add_argument("--ignore", type=int, metavar="ID", help="marks voxels that were not looked at")
+    sparse.add_argument("--scribbled-background", type=int, metavar="ID", help="marks background; 0 is then unlabelled")
 
 
 def _add_command(commands: Any, name: str, purpose: str) -> argparse.ArgumentParser:

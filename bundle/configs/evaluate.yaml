@@ -1,19 +1,21 @@
 # python -m monai.bundle run evaluation --config_file bundle/configs/evaluate.yaml --dataset_dir DATA --output_dir REPORT
-imports: [$import monai_cylindrical.workflows]
+imports: [$import monai_cylindrical.workflows as workflows]
 
 dataset_dir: null # holds images/ and labels/
 output_dir: null
-checkpoint: "$@bundle_root and f'{@bundle_root}/models/model.pt'"
+checkpoint: null # this bundle's models/model.pt
 device: null # a GPU if there is one
 
-bundle_root: null
+bundle_root: $workflows.own_bundle()
+model_file: $workflows.model_file(@checkpoint, @bundle_root)
 evaluator:
   _target_: monai_cylindrical.workflows.Evaluation
   dataset_dir: "@dataset_dir"
   output_dir: "@output_dir"
-  checkpoint: "@checkpoint"
+  model: "@model_file"
   device: "@device"
 
-initialize: ["$monai_cylindrical.workflows.check_options()"]
-evaluation: ["$@evaluator.run()"]
-run: "%evaluation"
+# The run repeats this check, because a stray word on the command line takes the place of `initialize`.
+initialize: ["$workflows.check_options()"]
+evaluation: ["%initialize#0", "$@evaluator.run()"]
+run: "@evaluation"

@@ -1,10 +1,10 @@
 # python -m monai.bundle run inference --config_file bundle/configs/inference.yaml --dataset_dir SCANS --output_dir SEG
 # Each id up to `dicom_seg` is an option of that command. docs/segmenting.md describes them.
-imports: [$import monai_cylindrical.workflows]
+imports: [$import monai_cylindrical.workflows as workflows]
 
 dataset_dir: null # a scan, or a folder to search for scans
 output_dir: null
-checkpoint: "$@bundle_root and f'{@bundle_root}/models/model.pt'"
+checkpoint: null # this bundle's models/model.pt
 device: null # a GPU if there is one
 previews: true
 masks: false
@@ -12,14 +12,15 @@ probabilities: false
 seg_nrrd: false
 dicom_seg: false
 
-bundle_root: null
+bundle_root: $workflows.own_bundle()
+model_file: $workflows.model_file(@checkpoint, @bundle_root)
 dataset: {_target_: Dataset, data: [], transform: "@preprocessing"} # images listed here take the place of dataset_dir
 evaluator:
   _target_: monai_cylindrical.workflows.Inference
   dataset: "@dataset"
   dataset_dir: "@dataset_dir"
   output_dir: "@output_dir"
-  checkpoint: "@checkpoint"
+  model: "@model_file"
   device: "@device"
   previews: "@previews"
   masks: "@masks"
@@ -31,9 +32,10 @@ evaluator:
 preprocessing:
   _target_: Compose
   transforms: [{_target_: monai_cylindrical.transforms.LoadScand, keys: image}]
-network_def: {_target_: monai_cylindrical.model.Model.load, path: "@checkpoint", device: cpu}
+network_def: $workflows.network(@model_file)
 inferer: {_target_: monai_cylindrical.inferer.CylinderInferer, output: labels}
 
-initialize: ["$monai_cylindrical.workflows.check_options()"]
-inference: ["$@evaluator.run()"]
-run: "%inference"
+# The run repeats this check, because a stray word on the command line takes the place of `initialize`.
+initialize: ["$workflows.check_options()"]
+inference: ["%initialize#0", "$@evaluator.run()"]
+run: "@inference"

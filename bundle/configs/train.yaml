@@ -1,13 +1,12 @@
 # python -m monai.bundle run training --config_file bundle/configs/train.yaml --dataset_dir DATA --output_dir OUT
 # Each id up to `recipe` is an option of that command. docs/training.md describes them.
-imports: [$import monai_cylindrical.workflows]
+imports: [$import monai_cylindrical.workflows as workflows]
 
 dataset_dir: null # holds images/ and labels/
 val_dir: null # without it, val_fraction of the patients are set aside
 val_fraction: 0.2
 output_dir: null
-classes: null # such as "liver, spleen" for the ids 1 and 2
-default_classes: [left kidney, right kidney] # if neither `classes` nor the data set names any
+classes: null # such as "liver, spleen" for the ids 1 and 2; by default the data set's own, or else this bundle's
 ignore: null
 scribbled_background: null
 labelled_slices_only: false
@@ -20,12 +19,9 @@ seed: 0
 device: null # a GPU if there is one
 recipe: {} # such as --recipe#batch 1024
 
-bundle_root: null
-# What MONAI Label's CheckpointLoader refers to.
-network:
-  _target_: monai_cylindrical.model.Model.load
-  path: "$@bundle_root and f'{@bundle_root}/models/model.pt'"
-  device: cpu
+bundle_root: $workflows.own_bundle()
+# What MONAI Label's CheckpointLoader refers to. The trainer takes only that handler's path.
+network: null
 
 train:
   dataset: {_target_: Dataset, data: []} # cases listed here take the place of dataset_dir
@@ -40,7 +36,7 @@ train:
     val_fraction: "@val_fraction"
     output_dir: "@output_dir"
     classes: "@classes"
-    default_classes: "@default_classes"
+    bundle_root: "@bundle_root"
     labelling:
       ignore: "@ignore"
       scribbled_background: "@scribbled_background"
@@ -58,6 +54,7 @@ train:
 validate:
   dataset: {_target_: Dataset, data: []} # and here of val_dir
 
-initialize: ["$monai_cylindrical.workflows.check_options()"]
-training: ["$monai_cylindrical.workflows.run_training(@train#trainer)"]
-run: "%training"
+# The run repeats this check, because a stray word on the command line takes the place of `initialize`.
+initialize: ["$workflows.check_options()"]
+training: ["%initialize#0", "$workflows.run_training(@train#trainer)"]
+run: "@training"
