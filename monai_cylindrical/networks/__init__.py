@@ -21,6 +21,9 @@ Factory = Callable[..., nn.Module]
 # A model file holds only a name from here, so it cannot make us import or call anything else.
 _NETWORKS: dict[str, str | Factory] = {
     "rays": "monai_cylindrical.networks.rays:RayNet",
+    "classifier": "monai_cylindrical.networks.images:ImageClassifier",
+    "fcn": "monai_cylindrical.networks.images:FullyConvolutional",
+    "ensemble": "monai_cylindrical.networks.ensemble:Ensemble",
 }
 
 

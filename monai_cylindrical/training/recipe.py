@@ -35,6 +35,8 @@ class Recipe:
         epoch_steps: None for one pass over the poles in the pools.
         validate_every: in epochs, and always at the end. By default, so that it takes a few percent of the time.
         patience: stop after this many validations in a row without a better model.
+        validation_poles: validate by the accuracy on this many poles of each class in each scan, and not by Dice.
+        initialize: gives a new network its first weights, in place.
     """
 
     nest: Nest | None = None
@@ -54,6 +56,8 @@ class Recipe:
     epoch_steps: int | None = 100
     validate_every: int | None = None
     patience: int | None = None
+    validation_poles: int | None = None
+    initialize: Callable[[nn.Module], None] | None = None
 
     def __post_init__(self) -> None:
         kinds = dict(
@@ -67,13 +71,13 @@ class Recipe:
             object.__setattr__(self, "mirror", check_flag("mirror", self.mirror))
         if not isinstance(self.network, dict | None):
             raise InputError(f"network: expected its name and settings by name, but got {self.network!r}")
-        if not (callable(self.optimizer) and callable(self.schedule)):
-            raise InputError("optimizer and schedule must be functions")
+        if not (callable(self.optimizer) and callable(self.schedule) and callable(self.initialize or id)):
+            raise InputError("optimizer, schedule and initialize must be functions")
         check_range("mistakes", self.mistakes, 0, 0.9)
         check_range("batch", self.batch, 2, 2**16, whole=True)
         check_range("weight_decay", self.weight_decay, 0, 10)
         if self.learning_rate is not None:
             check_range("learning_rate", self.learning_rate, 0, 10)
-        for name in ("epoch_steps", "validate_every", "patience"):
+        for name in ("epoch_steps", "validate_every", "patience", "validation_poles"):
             if getattr(self, name) is not None:
                 check_range(name, getattr(self, name), 1, 10**9, whole=True)

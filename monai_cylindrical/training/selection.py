@@ -7,6 +7,7 @@ from typing import Any
 
 from monai_cylindrical.model import Model
 from monai_cylindrical.training.data import LoadedScan
+from monai_cylindrical.training.pole_validation import PoleEvaluator
 from monai_cylindrical.training.recipe import Recipe
 from monai_cylindrical.training.validation import ScanEvaluator, mean_score
 
@@ -37,7 +38,9 @@ class Selection:
     ) -> None:
         self._model, self._held_out, self._has_to_beat_start = model, len(held_out), has_to_beat_start
         scans = [*held_out, *trained_on]
-        self._evaluator = ScanEvaluator(model, scans)
+        poles = recipe.validation_poles
+        self._evaluator = PoleEvaluator(model, scans, poles) if poles else ScanEvaluator(model, scans)
+        self._key, self._title = ("pole_accuracy", "pole accuracy") if poles else ("dice", "Dice")
         self._every, self._patience = recipe.validate_every or _EPOCHS_A_SCAN * max(len(scans), 2), recipe.patience
         self.seconds = _SECONDS_A_SCAN * len(scans)
         self._best: dict[str, Any] | None = None
@@ -64,8 +67,8 @@ class Selection:
         validation: dict[str, Any] = {
             "on": "validation scans" if self._held_out else "training scans",
             "scans": len(reported),
-            "dice": mean_score(reported),
-            "dice_by_class": {name: fmean(found) for name, found in by_class.items() if found},
+            self._key: mean_score(reported),
+            f"{self._key}_by_class": {name: fmean(found) for name, found in by_class.items() if found},
         }
         # A tie goes to the later model, which has had more training, unless that would replace the one in use.
         score, is_start = mean_score(scores), self._best is not None and not self._best["record"]["steps"]
@@ -73,8 +76,8 @@ class Selection:
         self._misses = 0 if score > self._best_score else self._misses + 1
         if improved:
             self._best, self._best_score = self._content(standing | {"validation": validation}), score
-        figures = {f"Dice of/{name}": dice for name, dice in validation["dice_by_class"].items()}
-        return {"Dice": validation["dice"]} | figures, improved
+        figures = {f"{self._title} of/{name}": each for name, each in validation[f"{self._key}_by_class"].items()}
+        return {self._title: validation[self._key]} | figures, improved
 
     def best_content(self, standing: dict[str, Any]) -> dict[str, Any]:
         """For the model file. Before any validation it is the model as it stands."""
@@ -84,9 +87,8 @@ class Selection:
         if self._best is None:
             return "not validated"
         record = self._best["record"]
-        figure = (
-            f"Dice {record['validation']['dice']:.3f} on {record['validation']['scans']} {record['validation']['on']}"
-        )
+        found = record["validation"]
+        figure = f"{self._title} {found[self._key]:.3f} on {found['scans']} {found['on']}"
         return (
             f"{figure}, after {record['steps']} steps" if record["steps"] else f"no better than at the start, {figure}"
         )

@@ -23,9 +23,12 @@ def starting_model(classes: Classes, recipe: Recipe, start: Model | None, derive
         network = recipe.network or {}
         # The file spells out every setting, so that it does not depend on the defaults of a later release.
         network = DEFAULT_NETWORK | network if network.get("name", "rays") == "rays" else network
-        return Model(
+        model = Model(
             Description(classes, recipe.nest or default_nest(), recipe.window or derive_window(), network, Search())
         )
+        if recipe.initialize:
+            recipe.initialize(model.network)
+        return model
     own = start.description
     for name in ("nest", "window"):
         if getattr(recipe, name) not in (None, getattr(own, name)):
