@@ -43,6 +43,9 @@ $(LABEL)/.ready: setup.cfg
 label: $(LABEL)/.ready
 	$(LABEL)/bin/monai-cylindrical serve "$(or $(SCANS),$(error pass SCANS=FOLDER))" $(OPTIONS)
 
+# These start many processes in environments that pip did not compile, so the first must be allowed to.
+test-label test-install: export PYTHONDONTWRITEBYTECODE :=
+
 test-label: $(LABEL)/.ready
 	OMP_NUM_THREADS=1 $(LABEL)/bin/python -m pytest -q tests/integration/test_monai_label.py
 
