@@ -1,0 +1,1 @@
+"""Us beside other methods, on the same scans, threads and clock."""

@@ -1,0 +1,80 @@
+"""The methods, and the settings of the peers among them."""
+
+from dataclasses import dataclass, replace
+
+
+@dataclass(frozen=True)
+class MonaiSettings:
+    """
+    Attributes:
+        network: "unet" or "segresnet".
+        features, levels: the channels of the first level, and how many levels double them.
+        blocks: residual units on each level.
+        patch: the edge of a training patch in voxels, a multiple of `2 ** (levels - 1)`.
+        foreground: the share of patches that lie on an organ. The others lie anywhere in the body.
+        side_channel: a second input says how far a voxel lies to the right, which a small patch cannot show.
+        window: the edge of a sliding window at inference, or 0 for the whole volume at once.
+    """
+
+    network: str = "unet"
+    voxel_mm: float = 3.0
+    features: int = 16
+    levels: int = 4
+    blocks: int = 1
+    norm: str = "batch"
+    patch: int = 32
+    batch: int = 4
+    learning_rate: float = 0.01
+    weight_decay: float = 0.01
+    foreground: float = 0.67
+    side_channel: bool = True
+    window: int = 0
+
+
+@dataclass(frozen=True)
+class NnUNetSettings:
+    """What is changed for a CPU. As it ships it has 32 features, "instance", "sgd" at 0.01 and a tile step of 0.5.
+
+    Attributes:
+        patch: the edge of the patch that its planner starts from, in voxels.
+        foreground: the share of patches that must hold an organ.
+    """
+
+    voxel_mm: float = 3.0
+    features: int = 8
+    norm: str = "batch"
+    patch: int = 40
+    batch: int = 2
+    optimizer: str = "adamw"
+    learning_rate: float = 0.01
+    foreground: float = 0.5
+    tile_step: float = 0.75
+
+
+@dataclass(frozen=True)
+class Method:
+    """
+    Attributes:
+        module: has `train(job)`, which returns the number of steps, and `load(job)`, which returns a function from a
+            scan to its label map.
+    """
+
+    title: str
+    module: str
+    settings: MonaiSettings | NnUNetSettings | None = None
+
+
+OURS, NNUNET = "ours", "nnunet"
+_MONAI = "benchmarks.compare.monai_peers"
+_UNET = MonaiSettings()
+_SEGRESNET = MonaiSettings(network="segresnet", features=8)
+
+METHODS = {
+    OURS: Method("Ours", "benchmarks.compare.ours"),
+    "unet-3mm": Method("MONAI UNet, 3 mm", _MONAI, _UNET),
+    "unet-2mm": Method("MONAI UNet, 2 mm", _MONAI, replace(_UNET, voxel_mm=2.0, patch=48, batch=2)),
+    "segresnet-3mm": Method("MONAI SegResNet, 3 mm", _MONAI, _SEGRESNET),
+    "segresnet-2mm": Method("MONAI SegResNet, 2 mm", _MONAI, replace(_SEGRESNET, voxel_mm=2.0, patch=40, batch=2)),
+    NNUNET: Method("nnU-Net v2, 3 mm", "benchmarks.compare.nnunet", NnUNetSettings()),
+}
+PEERS = [name for name in METHODS if name != OURS]

@@ -1,0 +1,71 @@
+"""What the peers share with us: the way from a scan to an even grid, and back through the same cleanup."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+import torch
+
+from benchmarks.compare.job import Job
+from monai_cylindrical.cleanup import Cleanup, to_prediction
+from monai_cylindrical.description import Description
+from monai_cylindrical.examples import NoAugmentation
+from monai_cylindrical.geometry.cylinder import Cylinder, Nest
+from monai_cylindrical.geometry.grid import as_box
+from monai_cylindrical.inference import PreparedScan
+from monai_cylindrical.scan import Scan
+from monai_cylindrical.search import Search
+from monai_cylindrical.training import Recipe, Sources
+from monai_cylindrical.training.budget import Budget
+from monai_cylindrical.training.data import LoadedScan, load_scans
+from monai_cylindrical.training.sparse import Labelling
+from monai_cylindrical.training.survey import derive_cleanup
+from monai_cylindrical.window import Window
+
+
+def load_volumes(job: Job) -> list[LoadedScan]:
+    """The training scans alone. A peer keeps its last weights, so none of its time goes to validation."""
+    sources = Sources(job.train, [], job.classes, Labelling(labelled_slices_only=job.sparse))
+    description = Description(job.classes, _nest(job), Window(), {}, Search())
+    recipe = Recipe(augmentation=NoAugmentation())
+    return load_scans(sources, job.train, description, recipe, (1, 1, 1), torch.device("cpu"))[0]
+
+
+def progress_of_steps(budget: Budget) -> Iterator[float]:
+    """For each step until the time is up, the share of it that is spent."""
+    budget.begin_steps()
+    while (progress := budget.progress(0, 0)) < 1:
+        yield progress
+
+
+def save_peer(job: Job, scans: Sequence[LoadedScan], **content: Any) -> None:
+    """With the rules that we would derive from these scans."""
+    rules = derive_cleanup([scan.pieces for scan in scans], job.classes)
+    torch.save({"cleanup": {label: asdict(rule) for label, rule in rules.items()}, **content}, job.model_path)
+
+
+def load_peer(job: Job) -> dict[str, Any]:
+    return torch.load(job.model_path, weights_only=True)
+
+
+def segmenter(
+    job: Job, saved: Mapping[str, Any], logits: Callable[[torch.Tensor], torch.Tensor]
+) -> Callable[[Scan], np.ndarray]:
+    """`logits` gives all channels for a uint8 volume of the window's levels."""
+    rules = {label: Cleanup(**rule) for label, rule in saved["cleanup"].items()}
+
+    @torch.no_grad()
+    def segment(scan: Scan) -> np.ndarray:
+        prepared = PreparedScan.of(scan, _nest(job), Window())
+        probabilities = logits(prepared.image).float().contiguous().softmax(dim=0)
+        found = [(as_box((0, 0, 0), prepared.grid.shape), probabilities)]
+        empty = np.zeros(scan.voxels.shape, np.uint8, order="F")
+        return to_prediction(found, prepared.grid, job.classes, rules, empty).labels
+
+    return segment
+
+
+def _nest(job: Job) -> Nest:
+    """A single sample: only its grid matters."""
+    return Nest((Cylinder((0,), (0,), 1),), (job.settings["voxel_mm"],) * 3)
