@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from monai_cylindrical.io.read import read_scan
     from monai_cylindrical.model import Model
     from monai_cylindrical.packing.pack import copy_bundle, pack
+    from monai_cylindrical.paper.comparison import compare
+    from monai_cylindrical.paper.ensembles import ensemble
     from monai_cylindrical.reports.cylinders import draw
     from monai_cylindrical.reports.evaluation import evaluate
     from monai_cylindrical.serving.serve import serve
@@ -19,8 +21,10 @@ __all__ = [
     "InputError",
     "Model",
     "ScansFailedError",
+    "compare",
     "copy_bundle",
     "draw",
+    "ensemble",
     "evaluate",
     "pack",
     "read_scan",
@@ -34,8 +38,10 @@ _MODULES = {
     "InputError": "errors",
     "Model": "model",
     "ScansFailedError": "batch.run",
+    "compare": "paper.comparison",
     "copy_bundle": "packing.pack",
     "draw": "reports.cylinders",
+    "ensemble": "paper.ensembles",
     "evaluate": "reports.evaluation",
     "pack": "packing.pack",
     "read_scan": "io.read",

@@ -1,6 +1,6 @@
 # The paper's method, laid over train.yaml. docs/paper.md describes it.
 # python -m monai.bundle run training --config_file bundle/configs/train.yaml,bundle/configs/paper.yaml ...
-+imports: [$import monai_cylindrical.paper]
++imports: [$import monai_cylindrical.paper as paper]
 
 architecture: googlenet # or alexnet, or vgg19
 width: 1.0 # multiplies the channels of every layer
@@ -8,19 +8,19 @@ slice_size: 256 # and so the number of angles and of radii
 poles_per_slice: 1000 # of each class
 epochs: 120
 
-size: $monai_cylindrical.paper.whole_option('slice_size', @slice_size, 32, 512)
+size: $paper.whole_option('slice_size', @slice_size, 32, 512)
 recipe:
   nest: {_target_: monai_cylindrical.geometry.cylinder.algorithm_1, slice_shape: ["@size", "@size"]}
   network: {name: classifier, architecture: "@architecture", width: "@width"}
   window: {low_hu: -125, high_hu: 275}
   poles:
     _target_: monai_cylindrical.geometry.poles.SlicePoles
-    count: $monai_cylindrical.paper.whole_option('poles_per_slice', @poles_per_slice, 1, 10**6)
+    count: $paper.whole_option('poles_per_slice', @poles_per_slice, 1, 10**6)
   augmentation: {_target_: monai_cylindrical.examples.NoAugmentation}
   mistakes: 0
   batch: 4
-  optimizer: $monai_cylindrical.paper.adam
-  schedule: $monai_cylindrical.paper.sigmoid_decay
+  optimizer: $paper.adam
+  schedule: $paper.sigmoid_decay
   learning_rate: 1.0e-4
   weight_decay: 1.0e-4
   epoch_steps: null

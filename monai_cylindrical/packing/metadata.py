@@ -70,7 +70,7 @@ def _figures(model: Model) -> Metadata:
     """Classes go by id, because a name as a key could be `_target_`, or hold a `#`."""
     validation = model.record.get("validation", {})
     by_name = validation.get("dice_by_class", {})
-    dice = {"mean_dice": validation["dice"]} if validation else {}
+    dice = {"mean_dice": validation["dice"]} if "dice" in validation else {}
     dice |= {f"dice_{label}": by_name[name] for label, name in model.classes.items() if name in by_name}
     training = {name: model.record[name] for name in ("training_scans", "steps", "seconds") if name in model.record}
     return {

@@ -1,0 +1,156 @@
+"""Training and testing several experiments on the same folds. A second call goes on where the first stopped."""
+
+import json
+import logging
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from monai_cylindrical.errors import InputError
+from monai_cylindrical.io.datasets import Case, find_dataset
+from monai_cylindrical.io.patients import patient_name
+from monai_cylindrical.io.read import naming
+from monai_cylindrical.model import Model
+from monai_cylindrical.packing.metadata import bundle_classes
+from monai_cylindrical.paper.experiments import Experiment, experiments, find_experiment, training_settings
+from monai_cylindrical.paper.imagenet import WeightsUnavailable
+from monai_cylindrical.paper.report import Row, write_report
+from monai_cylindrical.paper.scoring import FoldScores, score_model
+from monai_cylindrical.paper.splits import Split, make_splits
+from monai_cylindrical.reports.tables import write_json
+from monai_cylindrical.settings import build
+from monai_cylindrical.shipped import shipped_bundle
+from monai_cylindrical.training import Sources, train
+from monai_cylindrical.training.data import Names
+from monai_cylindrical.training.sparse import Labelling
+
+logger = logging.getLogger(__name__)
+
+
+def compare(
+    dataset_dir: str | Path,
+    output_dir: str | Path,
+    *,
+    only: Sequence[str | Path] | None = None,
+    folds: int = 1,
+    val_dir: str | Path | None = None,
+    test_dir: str | Path | None = None,
+    classes: Names | None = None,
+    reduced: bool = False,
+    poles_only: bool = False,
+    imagenet: str | Path | None = None,
+    seed: int = 0,
+    device: str | None = None,
+) -> Path:
+    """Run the experiments, by default all, and return the report. docs/paper.md describes the settings."""
+    folder, chosen = Path(output_dir), [find_experiment(each) for each in only or experiments()]
+    configs = [experiment.config(reduced=reduced) for experiment in chosen]
+    splits = _splits(dataset_dir, val_dir, test_dir, folds, seed)
+    classes = classes or find_dataset(dataset_dir).classes or bundle_classes(shipped_bundle())
+    named = Sources.find(dataset_dir, splits[0].val, classes=classes).classes
+    plan = {"splits": [split.images() for split in splits], "classes": named, "seed": seed, "reduced": reduced}
+    _same_as_before(folder / "plan.json", plan)
+    runner, reasons = _Runner(splits, named, not poles_only, seed, device), {}
+    for experiment, config in zip(chosen, configs, strict=True):
+        _same_as_before(folder / experiment.name / "config.json", config.get())
+        if imagenet and "imagenet" in config:
+            config["imagenet"] = str(imagenet)
+        try:
+            runner.run(folder / experiment.name, training_settings(config))
+        except WeightsUnavailable as error:
+            reasons[experiment.name] = f"not run: {error}"
+            logger.warning("%s: not run: %s", experiment.title, error)
+        report = write_report(folder, _rows(folder, len(splits), reasons), _setting(splits, reduced))
+    logger.info("report: %s", report)
+    return report
+
+
+@dataclass(frozen=True)
+class _Runner:
+    splits: list[Split]
+    classes: Names
+    whole_scans: bool
+    seed: int
+    device: str | None
+
+    def run(self, folder: Path, settings: dict[str, Any]) -> None:
+        for number, split in enumerate(self.splits, start=1):
+            fold = folder / f"fold_{number}"
+            earlier = _read_scores(fold)
+            if earlier and (earlier.scan_dice or not self.whole_scans):
+                continue
+            logger.info("%s, fold %d of %d", folder.name, number, len(self.splits))
+            if number > 1:  # only models that share a window can form an ensemble
+                window = Model.load(folder / "fold_1" / "model.pt", "cpu").description.window
+                settings = settings | {"recipe": settings["recipe"] | {"window": window}}
+            labelling = build(Labelling, settings["labelling"], "labelling")
+            model = self._trained(fold, split, settings)
+            scores = score_model(model, split.test, whole_scans=self.whole_scans, labelling=labelling)
+            write_json(fold / "scores.json", asdict(scores))
+
+    def _trained(self, fold: Path, split: Split, settings: dict[str, Any]) -> Model:
+        """A model without a checkpoint beside it is finished."""
+        if (fold / "model.pt").exists() and not (fold / "checkpoint.pt").exists():
+            return Model.load(fold / "model.pt", self.device)
+        settings = settings | {"classes": self.classes, "seed": self.seed, "device": self.device}
+        model = train(split.train, fold, val_dir=split.val, resume=True, **settings)
+        (fold / "checkpoint.pt").unlink(missing_ok=True)
+        return model
+
+
+def _splits(
+    dataset_dir: str | Path, val_dir: str | Path | None, test_dir: str | Path | None, folds: int, seed: int
+) -> list[Split]:
+    def cases(folder: str | Path) -> list[Case]:
+        found = find_dataset(Path(folder).absolute())
+        return [*found.cases, *(found.validation or [])]
+
+    if val_dir is None and test_dir is None:
+        return make_splits(cases(dataset_dir), folds, seed)
+    if val_dir is None or test_dir is None or folds != 1:
+        raise InputError("a split of your own needs both --val-dir and --test-dir, and has one fold")
+    split = Split(cases(dataset_dir), cases(val_dir), cases(test_dir))
+    seen = {patient_name(case["image"]) for case in split.train + split.val}
+    if shared := [case["image"] for case in split.test if patient_name(case["image"]) in seen]:
+        raise InputError(f"{shared[0]}: going by its name, this test patient is also in training or validation")
+    return [split]
+
+
+def _same_as_before(path: Path, content: dict[str, Any]) -> None:
+    """Settings may change until a fold has been started with them."""
+    content = json.loads(json.dumps(content, default=str))
+    if not path.exists() or not any(path.parent.glob("**/fold_*")):
+        return write_json(path, content)
+    with naming(path):
+        before = json.loads(path.read_text())
+        if changed := [key for key in before | content if before.get(key) != content.get(key)]:
+            raise InputError(f"the runs in this folder differ in {', '.join(changed)}: use another output folder")
+
+
+def _read_scores(fold: Path) -> FoldScores | None:
+    with naming(path := fold / "scores.json"):
+        return build(FoldScores, json.loads(path.read_text()), "scores") if path.exists() else None
+
+
+def _rows(folder: Path, folds: int, reasons: dict[str, str]) -> list[Row]:
+    """Of every experiment that was begun in the folder, by this call or an earlier one."""
+    known, begun = experiments(), sorted(path.parent.name for path in folder.glob("*/config.json"))
+    rows = []
+    for name in dict.fromkeys([*(name for name in known if name in begun), *begun]):
+        done = [each for n in range(1, folds + 1) if (each := _read_scores(folder / name / f"fold_{n}"))]
+        remark = reasons.get(name, f"{len(done)} of {folds} folds are finished" if len(done) < folds else "")
+        rows.append(Row(name, known.get(name, Experiment(name, name)).title, done, remark))
+    return rows
+
+
+def _setting(splits: list[Split], reduced: bool) -> str:
+    sizes = "/".join(str(len(part)) for part in splits[0].images().values())
+    text = f"Scans for training, validation and test: {sizes}"
+    if len(splits) > 1:
+        text += f" in the first of {len(splits)} folds. Cells give the mean and the standard deviation over folds"
+    if reduced:
+        text += (
+            ". **The paper's networks ran at the reduced size of `paper_reduced.yaml`, so this is not a reproduction**"
+        )
+    return f"{text}. Each experiment's settings are in its `config.json`."

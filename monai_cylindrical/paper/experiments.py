@@ -1,0 +1,81 @@
+"""Each experiment as the configs that it lays over `train.yaml`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from monai.bundle import ConfigParser
+from yaml import YAMLError
+
+from monai_cylindrical.errors import InputError
+from monai_cylindrical.io.read import naming
+from monai_cylindrical.settings import unknown
+from monai_cylindrical.shipped import shipped_bundle
+
+_ARCHITECTURES = {"alexnet": "AlexNet", "googlenet": "GoogLeNet", "vgg19": "VGG-19"}
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """`layers` are config files, and `architecture` is set last. `name` is also that of its folder."""
+
+    name: str
+    title: str
+    layers: tuple[Path, ...] = ()
+    architecture: str | None = None
+
+    def config(self, *, reduced: bool = False) -> ConfigParser:
+        """Not yet resolved, so that it may still be changed. Only the paper's experiments can be reduced."""
+        layers = [_shipped("train"), *self.layers]
+        if reduced and self.architecture:
+            layers.insert(len(layers) - (layers[-1] == _shipped("paper_imagenet")), _shipped("paper_reduced"))
+        with naming(layers[-1]):
+            try:
+                config = ConfigParser(ConfigParser.load_config_files([str(path) for path in layers]))
+            except (AttributeError, KeyError, TypeError, ValueError, YAMLError) as error:
+                raise InputError("expected YAML or JSON with settings by name, whose ids train.yaml has") from error
+        if self.architecture:
+            config["architecture"] = self.architecture
+        return config
+
+
+def training_settings(config: ConfigParser) -> dict[str, Any]:
+    """What a config says of how to train, as `make_trainer` takes it."""
+    ids = ("recipe", "epochs", "minutes", "start_from", "train#trainer#labelling")
+    try:
+        return {each.rpartition("#")[2]: config.get_parsed_content(each) for each in ids}
+    except (ImportError, RuntimeError, ValueError) as error:  # MONAI wraps whatever a component raises
+        raise InputError(f"the config cannot be used: {str(error.__cause__ or error).splitlines()[0]}") from error
+
+
+def experiments() -> dict[str, Experiment]:
+    """Ours, and then the paper's."""
+    found = [Experiment("default", "Default")]
+    for architecture in ("alexnet", "googlenet"):
+        title = f"CLT-{_ARCHITECTURES[architecture]}"
+        found.append(Experiment(f"clt-{architecture}", title, (_shipped("paper"),), architecture))
+    for augmented in (False, True):
+        for architecture, pretrained in [*((each, False) for each in _ARCHITECTURES), ("vgg19", True)]:
+            name = f"fcn-{architecture}{'p' * pretrained}{'-augmented' * augmented}"
+            title = f"FCN-{_ARCHITECTURES[architecture]}{'P' * pretrained}{' (augmented)' * augmented}"
+            layers = ["paper", "paper_fcn", *["paper_augmented"] * augmented, *["paper_imagenet"] * pretrained]
+            found.append(Experiment(name, title, tuple(map(_shipped, layers)), architecture))
+    return {each.name: each for each in found}
+
+
+def find_experiment(given: str | Path) -> Experiment:
+    """By its name, or from config files of the user's own, joined by commas and named after the last."""
+    known, layers = experiments(), tuple(map(Path, str(given).split(",")))
+    if str(given) in known:
+        return known[str(given)]
+    if not all(path.suffix in (".yaml", ".yml", ".json") for path in layers):
+        raise InputError(unknown("experiment", str(given), list(known)))
+    if missing := [path for path in layers if not path.is_file()]:
+        raise InputError(f"{missing[0]}: no such file")
+    if layers[-1].stem in known:
+        raise InputError(f"{layers[-1]}: an experiment of the bundle has that name, so rename the file")
+    return Experiment(layers[-1].stem, layers[-1].stem, layers)
+
+
+def _shipped(name: str) -> Path:
+    return shipped_bundle() / "configs" / f"{name}.yaml"
