@@ -1,5 +1,6 @@
 """The search as a MONAI inferer."""
 
+import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal
@@ -13,14 +14,15 @@ from monai_cylindrical.errors import InputError
 from monai_cylindrical.geometry.cylinder import Nest, as_nest
 from monai_cylindrical.geometry.grid import as_box
 from monai_cylindrical.inference import PreparedScan
-from monai_cylindrical.io.read import scan_from_array
 from monai_cylindrical.model import Model
 from monai_cylindrical.networks import probe
 from monai_cylindrical.scan import Scan
 from monai_cylindrical.search import Search
-from monai_cylindrical.settings import build
-from monai_cylindrical.transforms.images import as_scan, meta_of
+from monai_cylindrical.settings import build, check_flag
+from monai_cylindrical.transforms.images import as_ct, as_scan, check_on_grid, one_channel
 from monai_cylindrical.window import Window
+
+logger = logging.getLogger(__name__)
 
 Network = Callable[..., torch.Tensor]
 
@@ -51,7 +53,7 @@ class CylinderInferer(Inferer):
         self.nest = None if nest is None else as_nest(nest)
         self.window = None if window is None else build(Window, window, "window")
         self.search = None if search is None else build(Search, search, "search")
-        self.every_voxel, self.output = every_voxel, output
+        self.every_voxel, self.output = check_flag("every_voxel", every_voxel), output
 
     def __call__(
         self,
@@ -62,47 +64,66 @@ class CylinderInferer(Inferer):
         box: Sequence[slice] | None = None,
         **kwargs: Any,
     ) -> MetaTensor:
-        """Outside `mask`, shaped like `inputs`, and `box`, three slices, all is background. The rest goes to the network."""
+        """Outside `mask`, shaped like `inputs`, and `box`, three slices, all is background.
+
+        Other arguments go to the network.
+        """
         if inputs.ndim != 5:
             raise InputError(f"expected images of B x 1 x I x J x K, but the shape is {tuple(inputs.shape)}")
-        if mask is not None and mask.shape != inputs.shape:
+        if mask is not None and len(mask) != len(inputs):
             raise InputError(f"expected a mask of {tuple(inputs.shape)}, but its shape is {tuple(mask.shape)}")
-        own = network.description if isinstance(network, Model) else None
-        if own and (self.nest not in (None, own.nest) or self.window not in (None, own.window)):
-            raise InputError("the inferer's nest or window is not the model's: leave them out")
-        if not own and self.output == "labels":
-            raise InputError("only a Model knows its label ids and how to clean them: ask for probabilities")
-        nest, window = (own.nest, own.window) if own else (as_nest(self.nest), self.window)
-        search = self.search or (own.search if own else Search())
-        search = replace(search, coarsest=1) if self.every_voxel else search
+        if box is not None and (len(box) != 3 or not all(isinstance(edge, slice) for edge in box)):
+            raise InputError(f"expected a box of three slices, but got {box!r}")
+        model = _model_in(network)
+        nest, window, search = self._settings(model)
 
         results = []
         for index in range(len(inputs)):
-            scan = as_scan(inputs, nest, index)
-            if own:
-                scan = scan_from_array(
-                    scan.voxels, scan.ras_from_ijk, str(meta_of(inputs).get("filename_or_obj", "image"))
-                )
-            inside = _inside(scan, None if mask is None else mask[index, 0], box)
-            if isinstance(network, Model) and self.output == "labels":
-                results.append(torch.from_numpy(network.predict(scan, search, inside).labels)[None])
+            scan = as_scan(inputs, nest, index) if model is None else as_ct(inputs, index)
+            for note in scan.notes:
+                logger.warning("image %d: %s", index, note)
+            inside = _inside(scan, mask, index, box)
+            if model is not None and self.output == "labels":
+                results.append(torch.from_numpy(model.predict(scan, search, inside).labels)[None])
             else:
-                prepared = PreparedScan.of(
-                    scan, nest, window, network.device if isinstance(network, Model) else inputs.device
-                )
+                prepared = PreparedScan.of(scan, nest, window, inputs.device if model is None else model.device)
                 results.append(_probabilities(prepared, network, lambda x: network(x, *args, **kwargs), search, inside))
         stacked = results[0][None] if len(results) == 1 else torch.stack(results)
         result = MetaTensor(stacked.to(inputs.device))
         return result.copy_meta_from(inputs) if isinstance(inputs, MetaTensor) else result
 
+    def _settings(self, model: Model | None) -> tuple[Nest, Window | None, Search]:
+        if model is None:
+            if self.output == "labels":
+                raise InputError("only a Model knows its label ids and how to clean them: ask for probabilities")
+            nest, window, search = as_nest(self.nest), self.window, self.search or Search()
+        else:
+            own = model.description
+            if self.nest not in (None, own.nest) or self.window not in (None, own.window):
+                raise InputError("the inferer's nest or window is not the model's: leave them out")
+            nest, window, search = own.nest, own.window, self.search or own.search
+        return nest, window, replace(search, coarsest=1) if self.every_voxel else search
 
-def _inside(scan: Scan, mask: torch.Tensor | None, box: Sequence[slice] | None) -> np.ndarray | None:
-    inside = None if mask is None else torch.as_tensor(mask).cpu().numpy() != 0
-    if box is None:
-        return inside
-    in_box = np.zeros(scan.voxels.shape, bool)
-    in_box[tuple(box)] = True
-    return in_box if inside is None else in_box & inside
+
+def _model_in(network: Network) -> Model | None:
+    """Also inside a wrapper such as `DistributedDataParallel`, which must be fed as its model was trained."""
+    while isinstance(network, torch.nn.Module) and not isinstance(network, Model):
+        children = list(network.children())
+        if len(children) != 1:
+            return None
+        network = children[0]
+    return network if isinstance(network, Model) else None
+
+
+def _inside(scan: Scan, mask: torch.Tensor | None, index: int, box: Sequence[slice] | None) -> np.ndarray | None:
+    if mask is None and box is None:
+        return None
+    inside = np.zeros(scan.voxels.shape, bool)
+    inside[... if box is None else tuple(box)] = True
+    if mask is not None:
+        check_on_grid("mask", mask, scan.voxels.shape, scan.ras_from_ijk, index)
+        inside &= one_channel(mask, index).cpu().numpy() != 0
+    return inside
 
 
 def _probabilities(

@@ -17,7 +17,7 @@ from monai_cylindrical.errors import InputError
 from monai_cylindrical.inference import PreparedScan
 from monai_cylindrical.io.read import naming
 from monai_cylindrical.networks import make_network
-from monai_cylindrical.prediction import Prediction
+from monai_cylindrical.prediction import Prediction, Region
 from monai_cylindrical.scan import Scan
 from monai_cylindrical.search import Search
 from monai_cylindrical.settings import build
@@ -48,7 +48,8 @@ class Model(nn.Module):
     @classmethod
     def load(cls, path: str | Path | None = None, device: str | torch.device | None = None) -> "Model":
         """A model file, by default the shipped one, in evaluation mode. The default device is a GPU if there is one."""
-        path, device = Path(path or shipped_bundle() / "models" / "model.pt"), choose_device(device)
+        path = shipped_bundle() / "models" / "model.pt" if path is None else Path(path)
+        device = choose_device(device)
         with naming(path):
             return cls.from_content(load_stored(path, "model", FORMAT_VERSION)).to(device)
 
@@ -110,19 +111,33 @@ class Model(nn.Module):
     def predict(
         self, scan: Scan | PreparedScan, search: Search | None = None, mask: np.ndarray | None = None
     ) -> Prediction:
-        """Segment a scan, with the model's own search or another, and optionally only inside a mask on its grid."""
+        """Segment a scan, with the model's own search or another, and optionally only inside a mask on its grid.
+
+        A mask may cut an organ into small pieces, so with one no piece is dropped.
+        """
         prepared = self.prepare(scan) if isinstance(scan, Scan) else scan
+        if (prepared.sampler.nest, prepared.window) != (self.description.nest, self.description.window):
+            raise InputError("the scan was prepared for another nest or window than the model's")
+        rules = self.description.cleanup if mask is None else {}
         c_order = isinstance(scan, Scan) and scan.voxels.flags.c_contiguous
         labels = np.zeros(prepared.grid.scan_shape, np.uint8, order="C" if c_order else "F")
         was_training = self.training
         try:
             found = prepared.search(self.eval().network, search or self.description.search, prepared.mask(mask))
-            prediction = to_prediction(found, prepared.grid, self.classes, self.description.cleanup, labels)
+            prediction = to_prediction(found, prepared.grid, self.classes, rules, labels)
         finally:
             self.train(was_training)
-        if mask is not None:
-            labels *= mask.astype(bool)
-        return prediction
+        return prediction if mask is None else _within(prediction, mask != 0)
+
+
+def _within(prediction: Prediction, mask: np.ndarray) -> Prediction:
+    labels = prediction.labels * mask
+    regions = {
+        label: Region(region.box, region.probability * mask[region.box])
+        for label, region in prediction.regions.items()
+        if (labels[region.box] == label).any()
+    }
+    return Prediction(labels, prediction.classes, regions)
 
 
 def choose_device(asked: str | torch.device | None) -> torch.device:

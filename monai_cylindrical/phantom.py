@@ -29,7 +29,8 @@ def abdomen(
     def ellipsoid(centre_mm: tuple[float, ...], radii_mm: tuple[float, ...], jitter_mm: float = 4.0) -> np.ndarray:
         centre = (centre_mm + random.uniform(-jitter_mm, jitter_mm, 3)).tolist()
         radii = (radii_mm * (1 + random.uniform(-jitter_mm, jitter_mm, 3) / 40)).tolist()
-        return sum(((axis - c) / r) ** 2 for axis, c, r in zip(axes_mm, centre, radii, strict=True)) <= 1
+        x, y, z = (((axis - c) / r) ** 2 for axis, c, r in zip(axes_mm, centre, radii, strict=True))
+        return x + y + z <= 1
 
     hounsfield = np.full(shape, -1000, np.float32)
     labels = np.zeros(shape, np.uint8)

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Mapping
 from difflib import get_close_matches
 from numbers import Integral, Real
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from monai_cylindrical.errors import InputError
 
@@ -14,13 +14,15 @@ T = TypeVar("T")
 def build(make: Callable[..., T], given: Any, name: str, **fixed: Any) -> T:
     """`make(**given, **fixed)`, with a mistake as an `InputError` about `name`. An object already made is kept."""
     if isinstance(make, type) and isinstance(given, make):
-        return given
+        return cast(T, given)
     given = {} if given is None else given
     if not isinstance(given, Mapping):
         raise InputError(f"{name}: expected settings by name, but got {given!r}")
-    known = [key for key in inspect.signature(make).parameters if key not in fixed]
+    parameters = inspect.signature(make).parameters
+    known = [key for key in parameters if key not in fixed]
+    takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
     for key in given:
-        if key not in known:
+        if key not in known and not takes_any:
             raise InputError(f"{name}: {unknown('setting', key, known)}")
     try:
         return make(**given, **fixed)
@@ -38,8 +40,8 @@ def unknown(kind: str, given: Any, known: list[str]) -> str:
 
 def check_range(name: str, value: T, low: float, high: float, *, whole: bool = False) -> T:
     """The value, if it is a number from `low` to `high`."""
-    kind = Integral if whole else Real
-    if isinstance(value, bool) or not isinstance(value, kind) or not low <= float(value) <= high:  # type: ignore[arg-type]
+    is_number = not isinstance(value, bool) and (isinstance(value, Integral) or not whole)
+    if not (is_number and isinstance(value, Real) and low <= float(value) <= high):
         raise InputError(f"{name}: expected a {'whole ' * whole}number from {low:g} to {high:g}, but got {value!r}")
     return value
 

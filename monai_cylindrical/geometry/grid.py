@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from nibabel.affines import apply_affine, voxel_sizes
 from nibabel.orientations import apply_orientation, inv_ornt_aff, io_orientation
+from scipy import ndimage
 from torch.nn.functional import grid_sample, interpolate
 
 from monai_cylindrical.errors import InputError
@@ -119,6 +120,22 @@ class Grid:
             .add_(outside)
             .byte()
         )
+
+    def mask(self, on_scan: np.ndarray) -> torch.Tensor:
+        """The voxels of this grid that lie in a mask of the scan, however small, or that its voxels interpolate."""
+        if on_scan.shape != self.scan_shape:
+            raise InputError(f"expected a mask of {self.scan_shape}, but its shape is {on_scan.shape}")
+        inside = apply_orientation(on_scan != 0, self._orientation)
+        for axis, count in enumerate(self._resized_shape):
+            planes = np.moveaxis(inside, axis, 0)
+            step = len(planes) / count
+            distances = np.abs((np.arange(count)[:, None] + 0.5) * step - 0.5 - np.arange(len(planes)))
+            reads = (distances < step) | (distances <= 0.5)
+            inside = np.stack([planes[near].any(axis=0) for near in reads], axis=axis)
+        if self._resized_from_ijk is not None:
+            upright = warp(torch.from_numpy(inside)[None].float(), self._resized_from_ijk, self.shape)
+            inside = ndimage.maximum_filter(upright[0].numpy() > 0, 3)
+        return torch.from_numpy(inside)
 
     def poles(self, poles_scan: torch.Tensor) -> torch.Tensor:
         """The voxels of this grid that hold N x 3 voxels of the scan."""

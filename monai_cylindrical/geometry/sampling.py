@@ -26,17 +26,17 @@ class Sampler:
         self.pyramid = Pyramid(
             volume, nest.shrinks, own_reach if reach_ijk is None else np.maximum(own_reach, reach_ijk)
         )
-        self._flat_offsets = self.pyramid.flatten(torch.from_numpy(nest.offsets_ijk).to(volume.device))
+        self._gather = self.pyramid.gatherer(self.pyramid.flatten(torch.from_numpy(nest.offsets_ijk).to(volume.device)))
 
     def __call__(self, poles_ijk: torch.Tensor, offsets_ijk: torch.Tensor | None = None) -> torch.Tensor:
         """N patches of the nest's `patch_shape`, for N x 3 poles that lie inside the volume.
 
         `offsets_ijk` takes the place of the nest's own: G such tables, each for the next N / G poles.
         """
-        flat_offsets = self._flat_offsets if offsets_ijk is None else self.pyramid.flatten(offsets_ijk)
-        return self.pyramid.gather(poles_ijk, flat_offsets).view(len(poles_ijk), *self.nest.patch_shape)
+        gather = self._gather if offsets_ijk is None else self.pyramid.gatherer(self.pyramid.flatten(offsets_ijk))
+        return gather(poles_ijk).view(len(poles_ijk), *self.nest.patch_shape)
 
 
 def block_offsets(block: tuple[int, ...]) -> torch.Tensor:
-    """The offsets from a pole, K x 3, of the block of voxels that a network names for it, in the order of its output."""
+    """K x 3 offsets from a pole: the block of voxels that a network names for it, in the order of its output."""
     return torch.cartesian_prod(*(torch.arange(size) - size // 2 for size in block))

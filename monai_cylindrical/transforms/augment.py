@@ -14,7 +14,7 @@ from monai_cylindrical.geometry.cylinder import Nest
 from monai_cylindrical.geometry.poles import UNLABELLED
 from monai_cylindrical.randomness import Random
 from monai_cylindrical.settings import build, check_range
-from monai_cylindrical.transforms.images import meta_of
+from monai_cylindrical.transforms.images import check_on_grid
 from monai_cylindrical.transforms.poles import as_labels
 from monai_cylindrical.transforms.pyramid import BuildPyramid, ImagePyramid
 from monai_cylindrical.window import Window
@@ -55,13 +55,7 @@ class RandCylindricalTransform(Randomizable, Transform):
         self.randomize()
         pyramid, labels = self.build(image), as_labels(label)
         grid = pyramid.prepared.grid
-        moved = (
-            "affine" in meta_of(label)
-            and "affine" in pyramid.meta
-            and not torch.allclose(label.meta["affine"], pyramid.meta["affine"], atol=0.01)
-        )  # type: ignore[union-attr]
-        if labels.shape != grid.scan_shape or moved:
-            raise InputError("the label map must be on the image's grid")
+        check_on_grid("label map", label, grid.scan_shape, grid.ras_from_ijk @ grid.ijk_from_scan)
         scan = LabelledScan(
             pyramid.prepared,
             grid.labels(labels.cpu().numpy(), outside=UNLABELLED),
@@ -83,6 +77,9 @@ class RandCylindricalTransformd(Randomizable, MapTransform):
     def set_random_state(self, seed: int | None = None, state: Any = None) -> "RandCylindricalTransformd":
         self.transform.set_random_state(seed, state)
         return self
+
+    def randomize(self, data: Any = None) -> None:
+        self.transform.randomize(data)
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
         image, label, poles = (data[key] for key in self.keys)

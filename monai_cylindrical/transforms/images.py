@@ -9,6 +9,8 @@ from monai.data import MetaTensor
 
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.geometry.cylinder import Nest
+from monai_cylindrical.geometry.grid import Shape
+from monai_cylindrical.io.read import scan_from_array
 from monai_cylindrical.scan import Scan
 
 
@@ -31,17 +33,43 @@ def one_channel(image: NdarrayOrTensor, index: int | None = None) -> torch.Tenso
     return volume[0]
 
 
+def ras_affine(image: NdarrayOrTensor, index: int | None = None) -> np.ndarray | None:
+    """From voxel indices to RAS, for an image or the one at `index` in a batch. None if it has no metadata."""
+    if not isinstance(image, MetaTensor):
+        return None
+    affine = image.affine.cpu().numpy()
+    if affine.ndim == 3 and len(affine) == (1 if index is None else len(image)):
+        affine = affine[index or 0]
+    if affine.shape != (4, 4) or not np.isfinite(affine).all() or not np.linalg.det(affine):
+        raise InputError(f"expected an invertible 4 x 4 affine for each image, but got {affine.tolist()}")
+    return np.diag([-1.0, -1.0, 1.0, 1.0]) @ affine if _own_meta(image, "space", index) == "LPS" else affine
+
+
 def as_scan(image: NdarrayOrTensor, nest: Nest, index: int | None = None) -> Scan:
     """A nest in millimetres needs the image's affine. Without one, a nest in voxels takes the axes as they are."""
-    affine = np.eye(4)
-    if isinstance(image, MetaTensor):
-        affines = image.affine.cpu().numpy()
-        affine = affines[index or 0] if affines.ndim == 3 else affines
-    elif nest.voxel_mm:
+    voxels, affine = one_channel(image, index), ras_affine(image, index)
+    if affine is None and nest.voxel_mm:
         raise InputError("cylinders in millimetres need a MetaTensor, whose affine says where its voxels are")
-    if meta_of(image).get("space") in ("LPS", ["LPS"] * len(image)):
-        affine = np.diag([-1.0, -1.0, 1.0, 1.0]) @ affine
-    return Scan(one_channel(image, index).cpu().numpy(), affine)
+    if voxels.is_floating_point() and not voxels.isfinite().all():
+        raise InputError("the image holds values that are not finite")
+    return Scan(voxels.cpu().numpy(), np.eye(4) if affine is None else affine)
+
+
+def as_ct(image: NdarrayOrTensor, index: int | None = None) -> Scan:
+    """An image for a trained model, checked as a file would be."""
+    voxels, affine = one_channel(image, index), ras_affine(image, index)
+    if affine is None:
+        raise InputError("a model needs a MetaTensor, whose affine tells left from right")
+    return scan_from_array(voxels.cpu().numpy(), affine, str(_own_meta(image, "filename_or_obj", index) or "image"))
+
+
+def check_on_grid(name: str, volume: NdarrayOrTensor, shape: Shape, ras: np.ndarray, index: int | None = None) -> None:
+    """Refuse a volume of another shape, or whose affine, if it has one, is not `ras`."""
+    own_shape, own_ras = tuple(one_channel(volume, index).shape), ras_affine(volume, index)
+    if own_shape != shape:
+        raise InputError(f"the {name} must be on the image's grid of {shape}, but its shape is {own_shape}")
+    if own_ras is not None and not np.allclose(own_ras, ras, atol=0.01):
+        raise InputError(f"the {name} must be on the image's grid, but its affine differs")
 
 
 def as_poles(poles: NdarrayOrTensor, shape: tuple[int, ...]) -> torch.Tensor:
@@ -53,3 +81,9 @@ def as_poles(poles: NdarrayOrTensor, shape: tuple[int, ...]) -> torch.Tensor:
     if (outside := ((poles < 0) | (poles >= torch.tensor(shape, device=poles.device))).any(dim=1)).any():
         raise InputError(f"the pole {poles[outside][0].tolist()} lies outside the image of {shape}")
     return poles.long()
+
+
+def _own_meta(image: NdarrayOrTensor, key: str, index: int | None) -> Any:
+    """Collating makes a list of each item's text."""
+    value = meta_of(image).get(key)
+    return value[index or 0] if isinstance(value, list | tuple) else value

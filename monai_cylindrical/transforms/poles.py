@@ -70,6 +70,9 @@ class RandPolesd(Randomizable, MapTransform):
         self.transform.set_random_state(seed, state)
         return self
 
+    def randomize(self, data: Any = None) -> None:
+        self.transform.randomize(data)
+
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
         label = data[self.keys[0]]
         poles = self.transform(label)
