@@ -59,8 +59,10 @@ class Sources:
         if not dataset:
             raise InputError("nothing to train on: pass --dataset_dir with a folder that holds images/ and labels/")
         found, labelling = _dataset(dataset), labelling or Labelling()
+        named_sets = [(dataset, found)]
         if validation is not None:
-            train, val = found.cases, _dataset(validation).cases
+            named_sets.append((validation, held_out := _dataset(validation)))
+            train, val = found.cases, held_out.cases
         elif found.validation:
             train, val = found.cases, found.validation
         else:
@@ -71,8 +73,9 @@ class Sources:
             )
         named = parse_classes(names)
         check_range("the number of classes", len(named), 1, UNLABELLED - 1)
-        if found.classes and any(map(_read_by_id, train)):
-            _check_same_meaning(named, found.classes, dataset)
+        for source, each in named_sets:
+            if each.classes and any(map(_read_by_id, each.cases)):
+                _check_same_meaning(named, each.classes, source)
         if found.ignore and labelling.extra_id is None:
             labelling = Labelling(found.ignore, None, labelling.labelled_slices_only)
         return cls(train, val, named, labelling)
@@ -117,12 +120,15 @@ def load_scans(
     nest, classes = description.nest, sources.classes
     reach_ijk, block_reach_ijk = recipe.augmentation.reach_ijk(nest, block)
     pairs, scored_paths = mirror_pairs(classes, recipe.mirror), {Path(case["image"]) for case in scored}
+    val_paths = {Path(case["image"]) for case in sources.val}
 
     def prepare(scan: Scan, labels: np.ndarray) -> LoadedScan:
         with naming(scan.path or "scan"):
             prepared = PreparedScan.of(scan, nest, description.window, device, reach_ijk)
             truth = thick = sources.labelling.channels(labels, classes)
             if sources.labelling != Labelling():
+                if scan.path in val_paths and truth.min() == UNLABELLED:
+                    raise InputError("none of its voxels is labelled, so it cannot be validated on")
                 thick = thicken(truth, 1 / np.linalg.norm(prepared.grid.ijk_from_scan[:3, :3], axis=0))
             on_grid = prepared.grid.labels(thick, outside=UNLABELLED)
             labelled = LabelledScan(prepared, on_grid, block, reach_ijk=block_reach_ijk, mirror_pairs=pairs)

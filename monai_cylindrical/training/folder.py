@@ -32,7 +32,8 @@ class RunFolder:
         elif not overwrite and (earlier := [path for path in (self.model_path, self.checkpoint_path) if path.exists()]):
             choices = "--resume True to go on with it, " * self.checkpoint_path.exists()
             raise InputError(
-                f"{earlier[0]} is from an earlier run: pass {choices}--overwrite True to replace it, or another --output_dir"
+                f"{earlier[0]} is from an earlier run: pass {choices}--overwrite True to replace it,"
+                " or another --output_dir"
             )
         self._in_use = self.model_path.exists() and not (self.resumed and self.resumed["owns_model"])
 

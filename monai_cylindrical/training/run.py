@@ -61,7 +61,7 @@ def make_trainer(
     `SupervisedTrainer`.
     """
     budget, ranks = Budget(minutes, epochs), Ranks()
-    recipe, device = build(Recipe, recipe, "recipe"), choose_device(ranks.device(device and str(device)))
+    recipe, device = build(Recipe, recipe, "recipe"), choose_device(ranks.device(str(device) if device else None))
     check_range("seed", seed, 0, 2**32, whole=True)
     if isinstance(start_from, str | Path):
         start_from = Model.load(None if start_from == "shipped" else start_from, "cpu")
@@ -85,6 +85,7 @@ def make_trainer(
     if folder.resumed:
         with naming(folder.checkpoint_path):
             model.load_state_dict(folder.resumed["current"]["model"])
+            _check_same_run(folder.resumed["current"]["record"], seed, start_from is not None)
     _, block = probe(model, model.description.nest.patch_shape, device)
 
     also_scored = sources.train[-_TRAINING_SCANS_SCORED:] if fine_tuning or not sources.val else []
@@ -111,3 +112,11 @@ def make_trainer(
     trained_on = [scan for scan in training if scan.truth is not None]
     selection = Selection(model, validation, trained_on, recipe, has_to_beat_start=fine_tuning)
     return PoleTrainer(model, batches, selection, budget, folder, ranks, fine_tuning=fine_tuning, **engine_options)
+
+
+def _check_same_run(record: Mapping[str, Any], seed: int, fine_tuned: bool) -> None:
+    """The seed decides which patients are held out, and `start_from` the learning rate."""
+    if record["seed"] != seed:
+        raise InputError(f"that run had the seed {record['seed']}: resume it with the same")
+    if record["fine_tuned"] != fine_tuned:
+        raise InputError(f"that run had {'a' if record['fine_tuned'] else 'no'} start_from: resume it with the same")

@@ -8,6 +8,7 @@ import numpy as np
 from monai_cylindrical.classes import Classes
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.geometry.poles import UNLABELLED
+from monai_cylindrical.io.align import bounding_box
 from monai_cylindrical.settings import check_flag, check_range
 
 
@@ -46,11 +47,29 @@ class Labelling:
         channels = labels.copy(order="K") if same else table[labels]
         if self.labelled_slices_only:
             drawn = (labels != 0) & (labels != (self.ignore or 0))
-            held = [drawn.any(axis=tuple({0, 1, 2} - {axis})) for axis in range(3)]
-            # Across the annotated slices few planes hold a label, and along them every plane through the organ does.
-            axis = min((2, 1, 0), key=lambda axis: held[axis].sum())
-            np.moveaxis(channels, axis, 0)[~held[axis]] = UNLABELLED
+            channels[~(drawn | _annotated_slices(drawn))] = UNLABELLED
         return channels
+
+
+def _annotated_slices(drawn: np.ndarray) -> np.ndarray:
+    """A mask that broadcasts to `drawn`. The slices were drawn along the axes on which they lie in the shortest runs.
+
+    A plane counts only if it holds an area, because one that merely crosses a drawn slice holds a line of it.
+    """
+    annotated = np.zeros((1, 1, 1), bool)
+    if (box := bounding_box(drawn)) is None:
+        return annotated
+    held, run_lengths = [np.zeros(count, bool) for count in drawn.shape], []
+    for axis, own in enumerate(held):
+        planes = np.moveaxis(drawn[box], axis, 0)
+        pairs = planes[:, 1:] & planes[:, :-1]
+        own[box[axis]] = (pairs[:, :, 1:] & pairs[:, :, :-1]).any(axis=(1, 2))
+        runs = np.count_nonzero(np.diff(own, prepend=False) & own)
+        run_lengths.append(own.sum() / runs if runs else math.inf)
+    for axis, own in enumerate(held):
+        if run_lengths[axis] == min(run_lengths):
+            annotated = annotated | np.moveaxis(own[:, None, None], 0, axis)
+    return annotated
 
 
 def thicken(channels: np.ndarray, voxels_per_step: np.ndarray) -> np.ndarray:

@@ -64,7 +64,7 @@ def find_pieces(scan: LabelledScan) -> dict[int, Pieces]:
             counts = min(
                 (counts.sum(axis=axis) for axis in range(3)), key=lambda shadow: shadow.sum() / np.count_nonzero(shadow)
             )
-        numbered, _ = ndimage.label(counts, np.ones((3,) * counts.ndim))
+        numbered, _ = ndimage.label(counts)  # by faces, as the cleanup counts them
         sizes = np.sort(np.bincount(numbered.ravel(), counts.ravel())[1:])[::-1].astype(int)
         found[channel] = Pieces(sizes[sizes >= sizes[0] / 100].tolist(), scan.prepared.grid.voxel_ml, sparse)
     return found

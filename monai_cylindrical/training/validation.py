@@ -43,7 +43,8 @@ def dice_where_labelled(prediction: Prediction, truth: np.ndarray) -> Scores:
         shared, total = 0, np.count_nonzero(truth == channel)
         if region := prediction.regions.get(label):
             under = truth[region.box][prediction.labels[region.box] == label]
-            shared, total = np.count_nonzero(under == channel), total + np.count_nonzero(under != UNLABELLED)
+            shared = int(np.count_nonzero(under == channel))
+            total += np.count_nonzero(under != UNLABELLED)
         if total:
             scores[label] = float(2 * shared / total)
     return scores
