@@ -1,0 +1,26 @@
+import pytest
+
+from monai_cylindrical.classes import parse_classes, split_side, twins
+from monai_cylindrical.errors import InputError
+
+
+def test_ids_may_have_gaps_and_come_out_in_order():
+    assert list(parse_classes({"10": "aorta", 3: "liver"}).items()) == [(3, "liver"), (10, "aorta")]
+
+
+@pytest.mark.parametrize("given", ["", [], "a,,b", "Liver,liver", {256: "a"}, {-1: "a"}, {"a": 1}, [1, 2], 3])
+def test_unusable_classes_are_refused(given):
+    with pytest.raises(InputError, match="classes"):
+        parse_classes(given)
+
+
+@pytest.mark.parametrize(
+    ("name", "side"),
+    [("KidneyLeft", "left"), ("r-kidney", "right"), ("cleft", None), ("L1", None), ("left and right kidney", None)],
+)
+def test_a_side_is_a_whole_word(name, side):
+    assert split_side(name)[1] == side
+
+
+def test_twins_are_left_and_right_of_the_same_structure():
+    assert twins({1: "kidney_R", 2: "left lung", 5: "Left kidney", 6: "liver"}) == [(5, 1)]

@@ -1,0 +1,91 @@
+import itertools
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from monai_cylindrical.errors import InputError
+from monai_cylindrical.geometry.poles import UNLABELLED
+from monai_cylindrical.training.sparse import Labelling, thicken
+from tests.tiny import phantom, save_phantoms, worst_dice
+
+SLICES_ONLY = Labelling(labelled_slices_only=True)
+
+
+def three_slices(labels, elsewhere):
+    sparse = np.full_like(labels, elsewhere)
+    sparse[:, :, 9:16:3] = labels[:, :, 9:16:3]
+    return sparse
+
+
+@pytest.mark.parametrize(
+    ("labelling", "expected"),
+    [
+        (Labelling(ignore=5), [0, 1, UNLABELLED, 2]),
+        (Labelling(scribbled_background=5), [UNLABELLED, 1, 0, 2]),
+    ],
+)
+def test_ids_become_channels(labelling, expected):
+    assert labelling.channels(np.uint8([[[0, 3, 5, 255]]]), {3: "a", 255: "b"}).ravel().tolist() == expected
+
+
+@given(st.integers(0, 2), st.integers(2, 30), st.integers(0, 20))
+def test_the_slices_between_drawn_ones_are_unlabelled_even_for_a_long_thin_organ(axis, gap, first):
+    labels, expected = np.zeros((40, 12, 12), np.uint8), np.full((40, 12, 12), UNLABELLED, np.uint8)
+    labels[first::gap, 4:7, 5:8] = 1
+    expected[first::gap] = labels[first::gap]
+    found = SLICES_ONLY.channels(np.moveaxis(labels, 0, axis), {1: "aorta"})
+    np.testing.assert_array_equal(found, np.moveaxis(expected, 0, axis))
+
+
+def test_slices_drawn_along_several_axes_leave_the_rest_of_the_organ_unlabelled():
+    _, truth = phantom()
+    drawn = np.zeros(truth.shape, bool)
+    drawn[:, :, [10, 14]] = drawn[:, 16] = True
+    np.testing.assert_array_equal(
+        SLICES_ONLY.channels(truth * drawn, {1: "a", 2: "b"}), np.where(drawn, truth, UNLABELLED)
+    )
+
+
+@pytest.mark.parametrize("ratio", [1.3, 2, 3.7])
+def test_a_thickened_slice_is_as_thick_as_a_step_of_the_working_grid(ratio):
+    channels = np.full((1, 1, 20), UNLABELLED, np.uint8)
+    channels[0, 0, 9] = 1
+    (thick,) = np.nonzero(thicken(channels, [1, 0.5, ratio]).ravel() == 1)
+    assert len(thick) == np.ceil(ratio) and abs(thick.mean() - 9) <= 0.5
+
+
+@pytest.mark.parametrize(
+    ("labelling", "relabel"),
+    [
+        ({"ignore": 9}, lambda scan, labels: three_slices(labels, 9)),
+        ({"labelled_slices_only": True}, lambda scan, labels: three_slices(labels, 0)),
+        ({"scribbled_background": 9}, lambda scan, labels: three_slices(np.uint8([9, 1, 2])[labels], 0)),
+    ],
+    ids=["ignore", "slices", "scribbles"],
+)
+def test_the_organ_between_labelled_slices_is_neither_learnt_nor_scored_as_background(
+    trained, tmp_path, labelling, relabel
+):
+    data = save_phantoms(tmp_path, range(4), relabel)
+    model = trained(data, labelling=labelling, epochs=30, recipe={"cleanup": {"largest": False}})
+    scan, truth = phantom(100)
+    between = np.s_[:, :, [10, 11, 13, 14]]
+    assert worst_dice(model.predict(scan).labels[between], truth[between]) > 0.85
+    assert model.record["validation"]["dice"] > 0.85
+
+
+def test_strokes_inside_the_organs_never_teach_the_background(trainer_for, tmp_path):
+    def strokes(scan, labels):
+        return labels * (np.arange(labels.shape[1]) == 16)[:, None]
+
+    trainer = trainer_for(save_phantoms(tmp_path, range(2), strokes), labelling={"scribbled_background": 9})
+    taught = {label for batch in itertools.islice(trainer.batches, 50) for label in batch["label"].unique().tolist()}
+    assert taught == {1, 2, UNLABELLED}
+
+
+def test_a_validation_scan_without_any_labelled_voxel_is_refused(trainer_for, tmp_path):
+    blank = save_phantoms(tmp_path, [9], lambda scan, labels: 0 * labels)
+    with pytest.raises(InputError, match=r"phantom9.*none of its voxels"):
+        trainer_for(val_dir=blank, labelling=SLICES_ONLY)

@@ -1,0 +1,59 @@
+import numpy as np
+import pytest
+import torch
+
+from monai_cylindrical.cleanup import to_prediction
+from monai_cylindrical.examples import LabelledScan
+from monai_cylindrical.geometry.cylinder import as_nest
+from monai_cylindrical.inference import PreparedScan
+from monai_cylindrical.scan import Scan
+from monai_cylindrical.training.survey import (
+    Pieces,
+    derive_cleanup,
+    derive_search,
+    derive_window,
+    find_pieces,
+    value_ranges,
+)
+from tests.tiny import NEST
+
+
+def window_for(organ_hu, lowest_hu=-1024, highest_hu=2000):
+    voxels = np.full((4, 4, 4), organ_hu)
+    voxels[0, 0, :2] = lowest_hu, highest_hu
+    return derive_window([value_ranges(Scan(voxels + 1024, np.eye(4), 1, -1024), (voxels == organ_hu).astype(int))])
+
+
+@pytest.mark.parametrize("organ_hu", [-850, 60, 900])
+def test_the_window_holds_the_organ_and_soft_tissue(organ_hu):
+    window = window_for(organ_hu)
+    assert window.low_hu < min(organ_hu, -100) and window.high_hu > max(organ_hu, 200)
+
+
+def test_the_window_ends_where_the_scans_were_clipped():
+    window = window_for(60, -20, 90)
+    assert (window.low_hu, window.high_hu) == (-20, 90)
+
+
+def test_cleanup_keeps_every_piece_that_the_labels_have():
+    scan = {1: Pieces([1000, 20], 0.1, False), 2: Pieces([300, 200, 40], 0.1, False)}
+    whole, scattered = derive_cleanup([scan] * 3, {4: "liver", 8: "ribs"}).values()
+    assert whole.largest and 0 < whole.min_ml < 50
+    assert not scattered.largest and 0 < scattered.min_ml < 2
+
+
+def test_the_derived_cleanup_keeps_a_thin_slanting_structure_that_is_predicted_perfectly():
+    labels, classes = np.zeros((12, 12, 12), np.uint8), {1: "ureter"}
+    labels[range(2, 10), range(2, 10), 5:7] = 1
+    prepared = PreparedScan.of(Scan(labels, np.diag([6.0, 6, 6, 1])), as_nest(NEST), None)
+    on_grid = torch.from_numpy(labels)
+    rules = derive_cleanup([find_pieces(LabelledScan(prepared, on_grid, (1, 1, 1)))], classes)
+    found = [(np.s_[0:12, 0:12, 0:12], torch.stack([1 - on_grid, on_grid]).float())]
+    np.testing.assert_array_equal(to_prediction(found, prepared.grid, classes, rules, 0 * labels).labels, labels)
+
+
+def test_the_first_lattice_is_finer_for_a_smaller_organ():
+    large, small = ({1: Pieces([voxels], 0.003, False)} for voxels in (50_000, 100))
+    assert (
+        derive_search([large, small], (1, 1, 1)).coarsest ** 3 < 100 < derive_search([large], (1, 1, 1)).coarsest ** 3
+    )
