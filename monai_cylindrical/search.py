@@ -36,8 +36,8 @@ class Search:
 
     coarsest: int = 8
     step: tuple[int, int, int] = (1, 1, 1)
-    sure: float = 0.95
-    hint: float = 0.3
+    sure: float = 0.9
+    hint: float = 0.4
     batch_samples: int = 2**20
 
     def __post_init__(self) -> None:
@@ -74,7 +74,11 @@ class Classifier:
 
     def poles(self, cells: torch.Tensor, stride: int | Shape) -> torch.Tensor:
         size = cells.new_tensor(stride)
-        return torch.minimum(cells * size + size // 2, self._last)
+        within = size // 2
+        if stride == (2, 2, 2) and min(self.block) > 2:
+            # Poles that were all odd would all see the coarser levels shifted one way, and shift the result with them.
+            within = (cells.sum(dim=1, keepdim=True) - cells) % 2
+        return torch.minimum(cells * size + within, self._last)
 
     @cached_property
     def _last(self) -> torch.Tensor:
