@@ -56,12 +56,13 @@ def cylinder_figure(scan: Scan, nest: Nest, window: Window, pole_ijk: Sequence[i
         axes.imshow(plane, "gray", vmin=window.low_hu, vmax=window.high_hu, origin="lower")
         for index, dots in reversed(list(enumerate(samples))):
             dots = np.unique(dots[:, [0, up]], axis=0)
-            axes.scatter(*dots[:: -(-len(dots) // _MOST_DOTS)].T, s=5, linewidths=0, c=_COLOURS[index % len(_COLOURS)])
+            x, y = dots[:: -(-len(dots) // _MOST_DOTS)].T
+            axes.scatter(x, y, s=5, linewidths=0, c=_COLOURS[index % len(_COLOURS)])
         axes.plot(pole[0], pole[up], "r+")
         # The grid's first axis points to the patient's right, which radiologists put on the left.
         axes.set(xlim=(plane.shape[1] - 0.5, -0.5), ylim=(-0.5, len(plane) - 0.5), aspect=step_mm[up] / step_mm[0])
-        for side, x in (("R", 0.02), ("L", 0.95)):
-            axes.text(x, 0.93, side, color="white", transform=axes.transAxes)
+        for side, across in (("R", 0.02), ("L", 0.95)):
+            axes.text(across, 0.93, side, color="white", transform=axes.transAxes)
     for index, channel in enumerate(patch):
         axes = figure.add_subplot(cells[index, 2], title="" if index else "patch", xticks=[], yticks=[])
         axes.imshow(channel, "gray", vmin=0, vmax=1, aspect="auto", interpolation="nearest")
