@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from scipy import ndimage
 
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.geometry.cylinder import Nest
@@ -49,15 +48,8 @@ class PreparedScan:
         return self.sampler.pyramid.level(shrinks.index(1)) if 1 in shrinks else None
 
     def mask(self, on_scan: np.ndarray | None) -> torch.Tensor | None:
-        """A boolean mask of the scan on the working grid, a voxel wider so that interpolation at its edge is whole."""
-        if on_scan is None:
-            return None
-        if on_scan.shape != self.grid.scan_shape:
-            raise InputError(f"expected a mask of {self.grid.scan_shape}, but its shape is {on_scan.shape}")
-        inside = self.grid.labels((on_scan != 0).view(np.uint8)).numpy()
-        if not np.allclose(np.abs(self.grid.ijk_from_scan[:3, :3]).max(axis=0), 1):
-            inside = ndimage.maximum_filter(inside, 3)
-        return torch.from_numpy(inside != 0).to(self.sampler.pyramid.device)
+        """A mask of the scan on the working grid."""
+        return None if on_scan is None else self.grid.mask(on_scan).to(self.sampler.pyramid.device)
 
     def patches(self, poles_ijk: torch.Tensor, offsets_ijk: torch.Tensor | None = None) -> torch.Tensor:
         """What the network gets for poles of the working grid: from 0 to 1 if there is a window."""
@@ -75,7 +67,10 @@ class PreparedScan:
         samples = search.batch_samples * (1 if pyramid.device.type == "cpu" else 32)
 
         def probabilities(poles_ijk: torch.Tensor) -> torch.Tensor:
-            return network(self.patches(poles_ijk)).reshape(len(poles_ijk), classes, -1).softmax(dim=1)
+            found = network(self.patches(poles_ijk)).reshape(len(poles_ijk), classes, -1).softmax(dim=1)
+            if found[:, 0].sum().isnan():
+                raise InputError("the network's output is not finite")
+            return found
 
         def above_the_window_s_floor(poles_ijk: torch.Tensor) -> torch.Tensor:
             widest = int(np.argmax(nest.shrinks))

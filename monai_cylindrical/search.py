@@ -119,6 +119,8 @@ def run_search(
 
 def _judge(classifier: Classifier, cells: torch.Tensor, stride: int, search: Search) -> torch.Tensor:
     verdicts = cells.new_empty(len(cells), dtype=torch.int16)
+    if not len(cells):
+        return verdicts
     for part, verdict in zip(cells.split(classifier.batch), verdicts.split(classifier.batch), strict=True):
         least = classifier.probabilities(classifier.poles(part, stride)).amin(dim=2)
         most, best = least.max(dim=1)
@@ -128,7 +130,11 @@ def _judge(classifier: Classifier, cells: torch.Tensor, stride: int, search: Sea
 
 def _first_lattice(classifier: Classifier, stride: int, search: Search, mask: torch.Tensor | None) -> torch.Tensor:
     verdicts = torch.zeros([-(-n // stride) for n in classifier.shape], dtype=torch.int16, device=classifier.device)
-    cells = (verdicts == 0 if mask is None else _any_in_cell(mask, stride)).nonzero()
+    wanted = verdicts == 0
+    if mask is not None:
+        # The neighbours too: an organ may reach into the mask from a cell beside it.
+        wanted = torch.nn.functional.max_pool3d(_any_in_cell(mask, stride)[None].float(), 3, 1, 1)[0] > 0
+    cells = wanted.nonzero()
     if classifier.worth_a_look:
         cells = cells[classifier.worth_a_look(classifier.poles(cells, stride))]
     verdicts[cells.unbind(1)] = _judge(classifier, cells, stride, search)
