@@ -1,6 +1,7 @@
 """A volume at several resolutions, laid out so that any set of samples is one gather."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 import torch
@@ -8,6 +9,7 @@ from torch.nn.functional import pad
 
 from monai_cylindrical.errors import InputError
 
+_HUGE_PATCH = 2**17  # samples
 _SLAB = 8  # slices halved at a time, an even number
 
 
@@ -72,6 +74,20 @@ class Pyramid:
         ) + self._origins
         indices = centres.view(len(tables), len(poles_ijk) // len(tables), levels, 1) + tables
         return self._values.index_select(0, indices.view(-1)).view(len(poles_ijk), levels, samples)
+
+    def gatherer(self, flat_offsets: torch.Tensor) -> Callable[[torch.Tensor], torch.Tensor]:
+        """`gather` with fixed offsets. For a huge patch on a CPU, it does without an index for each pole's samples."""
+        huge = flat_offsets.shape[:-1] == (1,) and flat_offsets.numel() >= _HUGE_PATCH
+        if not huge or self.device.type != "cpu" or self._values.requires_grad:
+            return partial(self.gather, flat_offsets=flat_offsets)
+        return partial(self._gather_each, (flat_offsets[0] + self._origins).long())
+
+    def _gather_each(self, indices: torch.Tensor, poles_ijk: torch.Tensor) -> torch.Tensor:
+        patches = self._values.new_empty((len(poles_ijk), 1, len(indices)))
+        starts = (poles_ijk.int() // self._shrinks * self._strides).sum(dim=1).tolist()
+        for start, patch in zip(starts, patches, strict=True):
+            torch.gather(self._values[start:], 0, indices, out=patch[0])
+        return patches
 
 
 def _halve(volume: torch.Tensor, fill: float) -> torch.Tensor:
