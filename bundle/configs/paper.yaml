@@ -1,5 +1,5 @@
 # The paper's method, laid over train.yaml. docs/paper.md describes it.
-# python -m monai.bundle run training --config_file bundle/configs/train.yaml,bundle/configs/paper.yaml ...
+# python -m monai.bundle run training --config_file "['bundle/configs/train.yaml','bundle/configs/paper.yaml']" ...
 +imports: [$import monai_cylindrical.paper as paper]
 
 architecture: googlenet # or alexnet, or vgg19

@@ -1,7 +1,7 @@
 """One model on test scans, measured in both ways: on class-balanced poles, and on whole scans."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 
 import numpy as np
@@ -53,7 +53,7 @@ def score_model(
     if not whole_scans:
         return scores
     by_class = [fmean([scan[label] for scan in dice if label in scan]) for label in model.classes]
-    return FoldScores(**vars(scores) | {"scan_dice": by_class})
+    return replace(scores, scan_dice=by_class)
 
 
 def score_poles(classes: list[str], truth: np.ndarray, probabilities: np.ndarray) -> FoldScores:
