@@ -1,6 +1,7 @@
 """The methods, and the settings of the peers among them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -20,13 +21,13 @@ class MonaiSettings:
     voxel_mm: float = 3.0
     features: int = 16
     levels: int = 4
-    blocks: int = 1
+    blocks: int = 0
     norm: str = "batch"
     patch: int = 32
     batch: int = 4
-    learning_rate: float = 0.01
+    learning_rate: float = 0.003
     weight_decay: float = 0.01
-    foreground: float = 0.67
+    foreground: float = 0.6
     side_channel: bool = True
     window: int = 0
 
@@ -43,10 +44,10 @@ class NnUNetSettings:
     voxel_mm: float = 3.0
     features: int = 8
     norm: str = "batch"
-    patch: int = 40
+    patch: int = 32
     batch: int = 2
     optimizer: str = "adamw"
-    learning_rate: float = 0.01
+    learning_rate: float = 0.003
     foreground: float = 0.5
     tile_step: float = 0.75
 
@@ -57,24 +58,37 @@ class Method:
     Attributes:
         module: has `train(job)`, which returns the number of steps, and `load(job)`, which returns a function from a
             scan to its label map.
+        growth: what changes in the settings from so many minutes on, since a larger network needs longer to pay.
     """
 
     title: str
     module: str
     settings: MonaiSettings | NnUNetSettings | None = None
+    growth: dict[float, dict[str, Any]] = field(default_factory=dict)
+
+    def settings_for(self, minutes: float) -> MonaiSettings | NnUNetSettings | None:
+        changes = {name: value for at, step in self.growth.items() if minutes >= at for name, value in step.items()}
+        return self.settings and replace(self.settings, **changes)
 
 
 OURS, NNUNET = "ours", "nnunet"
 _MONAI = "benchmarks.compare.monai_peers"
-_UNET = MonaiSettings()
-_SEGRESNET = MonaiSettings(network="segresnet", features=8)
+_SEGRESNET = MonaiSettings(network="segresnet", features=8, blocks=1, batch=2)
+_UNET_GROWTH = {5: {"blocks": 1, "patch": 40, "batch": 3}, 30: {"blocks": 2, "patch": 64, "learning_rate": 0.002}}
+_SEGRESNET_GROWTH = {5: {"batch": 3}, 30: {"blocks": 2, "patch": 48, "learning_rate": 0.002}}
+_NNUNET_GROWTH = {5: {"patch": 40}, 30: {"features": 16, "patch": 48, "learning_rate": 0.002, "tile_step": 0.5}}
 
 METHODS = {
     OURS: Method("Ours", "benchmarks.compare.ours"),
-    "unet-3mm": Method("MONAI UNet, 3 mm", _MONAI, _UNET),
-    "unet-2mm": Method("MONAI UNet, 2 mm", _MONAI, replace(_UNET, voxel_mm=2.0, patch=48, batch=2)),
-    "segresnet-3mm": Method("MONAI SegResNet, 3 mm", _MONAI, _SEGRESNET),
-    "segresnet-2mm": Method("MONAI SegResNet, 2 mm", _MONAI, replace(_SEGRESNET, voxel_mm=2.0, patch=40, batch=2)),
-    NNUNET: Method("nnU-Net v2, 3 mm", "benchmarks.compare.nnunet", NnUNetSettings()),
+    "unet-3mm": Method("MONAI UNet, 3 mm", _MONAI, MonaiSettings(), _UNET_GROWTH),
+    "unet-2mm": Method(
+        "MONAI UNet, 2 mm",
+        _MONAI,
+        MonaiSettings(voxel_mm=2.0, patch=40, batch=2),
+        _UNET_GROWTH | {5: {"blocks": 1, "patch": 48, "batch": 3}},
+    ),
+    "segresnet-3mm": Method("MONAI SegResNet, 3 mm", _MONAI, _SEGRESNET, _SEGRESNET_GROWTH),
+    "segresnet-2mm": Method("MONAI SegResNet, 2 mm", _MONAI, replace(_SEGRESNET, voxel_mm=2.0), _SEGRESNET_GROWTH),
+    NNUNET: Method("nnU-Net v2, 3 mm", "benchmarks.compare.nnunet", NnUNetSettings(), _NNUNET_GROWTH),
 }
 PEERS = [name for name in METHODS if name != OURS]

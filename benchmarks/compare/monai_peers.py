@@ -53,7 +53,8 @@ def load(job: Job) -> Callable[[Scan], np.ndarray]:
     network.load_state_dict(saved["weights"])
 
     def logits(levels: torch.Tensor) -> torch.Tensor:
-        image = network_input(levels, settings)[None]
+        right = torch.arange(len(levels)) - (len(levels) - 1) / 2
+        image = network_input(levels / 255, right[:, None, None], settings)[None]
         if settings.window:
             return sliding_window_inference(
                 image, settings.window, 4, lambda windows: network(_channels_last(windows)), mode="gaussian"
@@ -71,7 +72,7 @@ def make_network(settings: MonaiSettings, classes: int) -> nn.Module:
         channels = [settings.features * 2**level for level in range(levels)]
         strides = [2] * (levels - 1)
         network = UNet(
-            **common, channels=channels, strides=strides, num_res_units=settings.blocks, act="relu", norm=norm
+            **common, channels=channels, strides=strides, num_res_units=settings.blocks, act="leakyrelu", norm=norm
         )
     else:
         network = SegResNet(
