@@ -115,7 +115,7 @@ class Nest:
 
 
 def algorithm_1(slice_shape: tuple[int, int] = (256, 256), *, slices: int = 5, slice_step: int = 3) -> Nest:
-    """The paper's transform for slices of M x N voxels: `slices * M` rows of N samples. One slice is the radial transform.
+    """The paper's transform for M x N slices: `slices * M` rows of N samples. One slice is the radial transform.
 
     >>> algorithm_1().patch_shape
     (1, 1280, 256)

@@ -41,7 +41,7 @@ class BalancedPoles:
 
 @dataclass(frozen=True)
 class SlicePoles:
-    """The paper's: `count` poles of each class in each axial slice that holds an organ, or all where there are fewer."""
+    """The paper's: `count` poles of each class in each axial slice with an organ, or all where there are fewer."""
 
     count: int = 1000
 

@@ -69,9 +69,7 @@ class Pyramid:
         """
         levels, samples = flat_offsets.shape[-2:]
         tables = flat_offsets.reshape(-1, 1, levels, samples)
-        centres = (poles_ijk.int()[:, None] // self._shrinks * self._strides).sum(
-            dim=2, dtype=torch.int32
-        ) + self._origins
+        centres = (poles_ijk.int()[:, None] // self._shrinks * self._strides).sum(dim=2).int() + self._origins
         indices = centres.view(len(tables), len(poles_ijk) // len(tables), levels, 1) + tables
         return self._values.index_select(0, indices.view(-1)).view(len(poles_ijk), levels, samples)
 

@@ -110,7 +110,8 @@ def make_trainer(
     stream = hash((seed, ranks.rank, folder.resumed["steps"] if folder.resumed else 0)) % 2**32
     batches = PoleBatches([scan.labelled for scan in training], recipe, Random(stream, device))
     trained_on = [scan for scan in training if scan.truth is not None]
-    selection = Selection(model, validation, trained_on, recipe, has_to_beat_start=fine_tuning)
+    sparse = any(scan.labelled.sparse for scan in training)
+    selection = Selection(model, validation, trained_on, recipe, has_to_beat_start=fine_tuning, sparse=sparse)
     return PoleTrainer(model, batches, selection, budget, folder, ranks, fine_tuning=fine_tuning, **engine_options)
 
 

@@ -2,14 +2,16 @@
 
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from statistics import fmean
 from typing import Any
 
+from monai_cylindrical.description import Description
 from monai_cylindrical.model import Model
 from monai_cylindrical.training.data import LoadedScan
 from monai_cylindrical.training.pole_validation import PoleEvaluator
 from monai_cylindrical.training.recipe import Recipe
-from monai_cylindrical.training.validation import ScanEvaluator, mean_score
+from monai_cylindrical.training.validation import ScanEvaluator, Scores, mean_score
 
 _SECONDS_A_SCAN = 0.6  # a guess, until a validation has been timed
 _EPOCHS_A_SCAN = 16  # between validations
@@ -22,6 +24,7 @@ class Selection:
         held_out: scans that it is not trained on. The model's record gives their score.
         trained_on: scans that also have a say: those just corrected, or the only ones that there are.
         has_to_beat_start: the model is in use as it is now, so that is the first best.
+        sparse: the training labels are.
 
     Attributes:
         seconds: how long scoring takes.
@@ -35,9 +38,10 @@ class Selection:
         recipe: Recipe,
         *,
         has_to_beat_start: bool = False,
+        sparse: bool = False,
     ) -> None:
         self._model, self._held_out, self._has_to_beat_start = model, len(held_out), has_to_beat_start
-        scans = [*held_out, *trained_on]
+        scans, self._sparse = [*held_out, *trained_on], sparse
         poles = recipe.validation_poles
         self._evaluator = PoleEvaluator(model, scans, poles) if poles else ScanEvaluator(model, scans)
         self._key, self._title = ("pole_accuracy", "pole accuracy") if poles else ("dice", "Dice")
@@ -60,7 +64,7 @@ class Selection:
     def consider(self, standing: dict[str, Any]) -> tuple[dict[str, float], bool]:
         """The figures to log, the overall one first, and whether this is the best model so far."""
         started = time.monotonic()
-        scores = self._evaluator.score()
+        scores, description = self._score()
         self.seconds = time.monotonic() - started
         reported, classes = scores[: self._held_out] or scores, self._model.classes
         by_class = {name: [scan[label] for scan in reported if label in scan] for label, name in classes.items()}
@@ -76,6 +80,7 @@ class Selection:
         self._misses = 0 if score > self._best_score else self._misses + 1
         if improved:
             self._best, self._best_score = self._content(standing | {"validation": validation}), score
+            self._best["description"] = description.plain()
         figures = {f"{self._title} of/{name}": each for name, each in validation[f"{self._key}_by_class"].items()}
         return {self._title: validation[self._key]} | figures, improved
 
@@ -98,6 +103,26 @@ class Selection:
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._best, self._best_score, self._misses = state["best"], state["best_score"], state["misses"]
+
+    def _score(self) -> tuple[list[Scores], Description]:
+        """The scores, and the description that they hold for.
+
+        Sparse labels may never show the model a large look-alike, and keeping one piece then loses the organ. Where
+        that happens the class keeps all of its pieces: a surplus can be seen and corrected.
+        """
+        scores, own = self._evaluator.score(), self._model.description
+        lost = {label for scan in scores for label, score in scan.items() if score == 0}
+        rules = {
+            label: replace(rule, largest=rule.largest and label not in lost) for label, rule in own.cleanup.items()
+        }
+        if rules == own.cleanup or not self._sparse:
+            return scores, own
+        try:
+            self._model.description = lenient = replace(own, cleanup=rules)
+            others = self._evaluator.score()
+        finally:
+            self._model.description = own
+        return (others, lenient) if mean_score(others) > mean_score(scores) else (scores, own)
 
     def _content(self, record: dict[str, Any]) -> dict[str, Any]:
         content = self._model.content()

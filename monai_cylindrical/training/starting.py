@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import torch
 
@@ -30,12 +31,15 @@ def starting_model(classes: Classes, recipe: Recipe, start: Model | None, derive
             recipe.initialize(model.network)
         return model
     own = start.description
-    for name in ("nest", "window"):
+    same = same_classes(own.classes, classes)
+    for name in ("nest", "window") if same else ("nest",):
         if getattr(recipe, name) not in (None, getattr(own, name)):
             raise InputError(f"recipe#{name} differs from that of the model to start from: leave it out")
     if own.network | (recipe.network or {}) != own.network:
         raise InputError("recipe#network differs from that of the model to start from: leave it out")
-    model = Model(replace(own, classes=classes, cleanup=own.cleanup if same_classes(own.classes, classes) else {}))
+    # Other organs may lie outside the old window.
+    changes: dict[str, Any] = {} if same else {"cleanup": {}, "window": recipe.window or derive_window()}
+    model = Model(replace(own, classes=classes, **changes))
     _inherit(model, start)
     return model
 
@@ -49,7 +53,7 @@ def _inherit(model: Model, start: Model) -> None:
     """Copy the weights. Those of the last layer, whose rows come class by class, go with the class's name."""
     channels = {split_side(name): channel for channel, name in enumerate(start.classes.values(), start=1)}
     sources = [0, *(channels.get(split_side(name)) for name in model.classes.values())]
-    # Built once more with a class added, which shows the weights that depend on the classes even if their count does not change.
+    # A network with one more class shows which weights depend on the classes, even where their count stays.
     more = replace(model.description, classes={label: str(label) for label in range(1, len(sources) + 1)}, cleanup={})
     other = None if same_classes(model.classes, start.classes) else Model(more).network.state_dict()
     old = start.network.state_dict()

@@ -54,7 +54,7 @@ class Pieces:
 
 
 def find_pieces(scan: LabelledScan) -> dict[int, Pieces]:
-    """By channel. With sparse labels, pieces that lie over each other in different slices count as one."""
+    """By channel. With sparse labels they are estimated from the shadow that the labelled slices cast together."""
     labels, sparse = scan.labels.cpu().numpy(), scan.sparse
     found = {}
     for channel in scan.voxel_counts[1:UNLABELLED].nonzero()[:, 0].add(1).tolist():
@@ -65,7 +65,9 @@ def find_pieces(scan: LabelledScan) -> dict[int, Pieces]:
                 (counts.sum(axis=axis) for axis in range(3)), key=lambda shadow: shadow.sum() / np.count_nonzero(shadow)
             )
         numbered, _ = ndimage.label(counts)  # by faces, as the cleanup counts them
-        sizes = np.sort(np.bincount(numbered.ravel(), counts.ravel())[1:])[::-1].astype(int)
+        sizes = np.sort(np.bincount(numbered.ravel())[1:])[::-1]
+        if sparse:
+            sizes = (0.75 * sizes**1.5).astype(int) + 1  # of a ball with that shadow
         found[channel] = Pieces(sizes[sizes >= sizes[0] / 100].tolist(), scan.prepared.grid.voxel_ml, sparse)
     return found
 

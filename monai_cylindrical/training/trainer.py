@@ -82,7 +82,7 @@ class PoleTrainer(SupervisedTrainer):
         self.logger.setLevel(logging.CRITICAL)  # ignite would announce each epoch, and repeat each exception
         self._monitor: Monitor | None = None
         self._losses: list[torch.Tensor] = []
-        self._checkpointed = time.monotonic()
+        self._checkpoint_due = time.monotonic() + _CHECKPOINT_SECONDS
         self._steps = 0
         self.add_event_handler(Events.ITERATION_STARTED, self._set_learning_rate)
         self.add_event_handler(Events.ITERATION_COMPLETED, self._after_step)
@@ -126,7 +126,7 @@ class PoleTrainer(SupervisedTrainer):
             if not into_epoch and self.progress < 1 and self.selection.is_due(epochs):
                 self._validate()
                 self.progress = 1.0 if self.selection.out_of_patience else self.progress
-            if time.monotonic() - self._checkpointed > _CHECKPOINT_SECONDS:
+            if time.monotonic() > self._checkpoint_due:
                 self._save_checkpoint()
             self._monitor.advance(self.progress)
         if self.ranks.count > 1:
@@ -170,6 +170,7 @@ class PoleTrainer(SupervisedTrainer):
         return {"steps": self._steps, "seconds": round(self.budget.spent_seconds, 1)}
 
     def _save_checkpoint(self) -> None:
+        started = time.monotonic()
         if _all_finite(self.model.state_dict()):
             parts = {
                 "current": self.model.content(),
@@ -177,7 +178,8 @@ class PoleTrainer(SupervisedTrainer):
                 "selection": self.selection.state_dict(),
             }
             self.folder.save_checkpoint(self._standing() | parts)
-        self._checkpointed = time.monotonic()
+        # Less often for a network so large that writing it would take much of the time.
+        self._checkpoint_due = time.monotonic() + max(_CHECKPOINT_SECONDS, 30 * (time.monotonic() - started))
 
     def _resume(self, checkpoint: dict[str, Any]) -> float:
         """The seconds that the run has already had."""

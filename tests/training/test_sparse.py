@@ -89,3 +89,12 @@ def test_a_validation_scan_without_any_labelled_voxel_is_refused(trainer_for, tm
     blank = save_phantoms(tmp_path, [9], lambda scan, labels: 0 * labels)
     with pytest.raises(InputError, match=r"phantom9.*none of its voxels"):
         trainer_for(val_dir=blank, labelling=SLICES_ONLY)
+
+
+def test_a_larger_look_alike_that_no_labelled_slice_shows_does_not_push_the_organ_out(trained, tmp_path):
+    # The slices are below the liver, which is as bright as a kidney and lies above the right one.
+    data = save_phantoms(tmp_path, range(2), lambda scan, labels: three_slices(labels * (labels == 2) // 2, 0))
+    model = trained(data, classes="bean", labelling={"labelled_slices_only": True}, val_fraction=0, epochs=30)
+    scan, truth = phantom(0)
+    assert np.mean(model.predict(scan).labels[truth == 2] == 1) > 0.8
+    assert not model.description.cleanup[1].largest

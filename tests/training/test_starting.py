@@ -48,3 +48,9 @@ def test_fine_tuning_learns_a_new_class_beside_the_old(trained, tiny_model_path,
     data, classes = save_phantoms(tmp_path, range(3), with_spine), "left kidney, right kidney, spine"
     model = trained(data, start_from=tiny_model_path, classes=classes, epochs=20)
     assert worst_dice(model.predict(SCAN).labels, with_spine(SCAN, TRUTH), (1, 2, 3)) > 0.85
+
+
+def test_new_classes_get_a_window_of_their_own(tiny_model):
+    lung = Window(-1000, 275)
+    assert starting_model({1: "lung"}, Recipe(), tiny_model, lambda: lung).description.window == lung
+    assert starting_model(tiny_model.classes, Recipe(), tiny_model, lambda: lung).description.window != lung

@@ -1,0 +1,43 @@
+import numpy as np
+
+from monai_cylindrical.pieces import find_pieces, without_leaks
+
+X, Y, Z = np.ogrid[:70, :30, :30]
+
+
+def ball(x, radius):
+    return (X - x) ** 2 + (Y - 15) ** 2 + (Z - 15) ** 2 <= radius**2
+
+
+def cleaned(probability):
+    (piece,) = find_pieces(probability > 0.5, probability, 0)
+    whole = np.zeros(probability.shape, bool)
+    whole[piece.box] = without_leaks(piece).inside
+    return whole
+
+
+def rod(radius):
+    return ((Y - 15) ** 2 + (Z - 15) ** 2 <= radius**2) & (X > 15) & (X < 45)
+
+
+def test_a_look_alike_on_a_doubtful_neck_is_cut_off():
+    organ, other = ball(15, 13), ball(42, 10)
+    kept = cleaned(np.where(organ | other, 0.99, 0.6 * rod(2)))
+    assert kept[organ].all()
+    assert not kept[other].any()
+
+
+def test_an_organ_with_a_doubtful_middle_stays_whole():
+    probability = np.where((X > 28) & (X < 34), 0.6, 0.99) * (rod(12) | ball(15, 12) | ball(45, 12))
+    assert np.array_equal(cleaned(probability), probability > 0.5)
+
+
+def test_a_sure_neck_is_not_cut():
+    organ = ball(15, 13) | ball(42, 10) | rod(2)
+    assert np.array_equal(cleaned(0.99 * organ), organ)
+
+
+def test_a_hesitant_blob_weighs_less_than_a_smaller_sure_one():
+    probability = 0.55 * ball(15, 13) + 0.99 * ball(50, 8)
+    (piece,) = find_pieces(probability > 0.5, probability, np.count_nonzero(ball(50, 8)) * 0.9)
+    assert piece.box[0] == slice(42, 59)
