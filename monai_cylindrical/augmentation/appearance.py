@@ -32,13 +32,6 @@ class View:
     window: Window
     random: Random
 
-    def make_decoys(self, share: float) -> None:
-        """Move some of the background into other poles' surroundings. Most of those are an organ's."""
-        if share and len(self.spans_mm) > 1:
-            rows, widest = self.random.some(len(self.values), share), self.samples_mm.norm(dim=2).amax(dim=1).argmax()
-            rows = rows[(self.labels[rows] == 0).all(dim=1)]
-            self.values[rows, widest] = self.values[self.random.below(len(self.values), len(rows)), widest]
-
     def change_contrast(self, contrast: float, unenhanced: float) -> None:
         """More or less enhancement, as in another phase. Mostly, what is as bright as bone stays so."""
         count, random = len(self.values), self.random

@@ -31,8 +31,6 @@ class Augmentation:
         unenhanced: the share that loses most of its enhancement.
         shift_hu, noise_hu: of all values, and of each.
         lesions: the share of poles near an organ that get a cyst or mass, which counts as that organ.
-        decoys: the share of background poles that get another pole's widest cylinder, so that lying where an organ
-            usually does is not enough to pass for it.
         cuts: the share for which the scan ends close by.
     """
 
@@ -42,11 +40,10 @@ class Augmentation:
     mirror: float = 0.5
     jitter: float = 0.5
     contrast: float = 0.3
-    unenhanced: float = 0.12
+    unenhanced: float = 0.15
     shift_hu: float = 14.0
     noise_hu: float = 12.0
     lesions: float = 0.15
-    decoys: float = 0.0
     cuts: float = 0.1
 
     def __post_init__(self) -> None:
@@ -79,7 +76,6 @@ class Augmentation:
         labels = scan.block_labels(poles_ijk, block_mm @ pose.mT / voxel_mm)
 
         view = appearance.View(patches.flatten(2), labels, samples_mm, block_mm, spans_mm.mean(dim=2), window, random)
-        view.make_decoys(self.decoys)
         view.change_contrast(self.contrast, self.unenhanced)
         if self.lesions:
             rows = random.some(count, self.lesions)

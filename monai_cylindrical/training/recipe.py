@@ -47,7 +47,7 @@ class Recipe:
     poles: PoleSampler = field(default_factory=BoundaryPoles)
     augmentation: Augmenter = field(default_factory=Augmentation)
     mirror: bool | None = None
-    mistakes: float = 0.1
+    mistakes: float = 0.15
     batch: int = 512
     learning_rate: float | None = None
     weight_decay: float = 0.05
