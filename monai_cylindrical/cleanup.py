@@ -46,11 +46,11 @@ def to_prediction(
     for channel, label in enumerate(classes, start=1):
         if not (kept := _kept(parts, channel, rules.get(label, Cleanup()), grid)):
             continue
-        (own, rival), box = grid.to_scan(*kept)
+        (own, rival), box = grid.to_scan(*kept[:2])
         wins = (own > rival).cpu().numpy()
         if wins.any():
             np.copyto(labels[box], label, where=wins)
-            regions[label] = Region(box, own.cpu().numpy())
+            regions[label] = Region(box, own.cpu().numpy(), left_out=kept[2])
     return Prediction(labels, classes, regions)
 
 
@@ -65,8 +65,8 @@ def _winners(probabilities: torch.Tensor) -> np.ndarray:
 
 def _kept(
     parts: list[tuple[Box, torch.Tensor, np.ndarray]], channel: int, rule: Cleanup, grid: Grid
-) -> tuple[torch.Tensor, Box] | None:
-    """The class's probability and its strongest rival's, in a box around the pieces that are kept."""
+) -> tuple[torch.Tensor, Box, float] | None:
+    """The class's probability and its strongest rival's, their box around the kept pieces, and `left_out`."""
     pieces = [
         (piece, _start(box) + _start(piece.box), part)
         for part, (box, probabilities, winners) in enumerate(parts)
@@ -74,6 +74,7 @@ def _kept(
     ]
     if not pieces:
         return None
+    found_weight = sum(piece.weight for piece, _, _ in pieces)
     if rule.largest:
         piece, start, part = max(pieces, key=lambda found: found[0].weight)
         pieces = [(without_leaks(piece), start, part)]
@@ -92,7 +93,7 @@ def _kept(
         dropped = torch.from_numpy((winners[source] == channel) & ~kept[target]).to(shared.device)
         contest[0][target] = shared[channel].masked_fill(dropped, 0)
         contest[1][target] = torch.cat([shared[:channel], shared[channel + 1 :]]).amax(dim=0)
-    return contest, as_box(start, stop)
+    return contest, as_box(start, stop), found_weight / sum(piece.weight for piece, _, _ in pieces) - 1
 
 
 def _start(box: Box) -> np.ndarray:

@@ -56,6 +56,11 @@ class PreparedScan:
         patches = self.sampler(poles_ijk, offsets_ijk)
         return patches.float().mul_(1 / 255) if self.window else patches
 
+    def surroundings(self, poles_ijk: torch.Tensor) -> torch.Tensor:
+        """The mean, from 0 to 1 in the window, of the coarsest level's voxel that holds each pole."""
+        shrinks = self.sampler.nest.shrinks
+        return self.sampler.pyramid.level(int(np.argmax(shrinks)))[(poles_ijk // max(shrinks)).unbind(1)] / 255
+
     @torch.no_grad()
     def search(
         self, network: Callable[[torch.Tensor], torch.Tensor], search: Search, mask: torch.Tensor | None = None
@@ -72,12 +77,10 @@ class PreparedScan:
                 raise InputError("the network's output is not finite")
             return found
 
-        def above_the_window_s_floor(poles_ijk: torch.Tensor) -> torch.Tensor:
-            widest = int(np.argmax(nest.shrinks))
-            return pyramid.level(widest)[(poles_ijk // nest.shrinks[widest]).unbind(1)] > 0
+        def above_floor(poles_ijk: torch.Tensor) -> torch.Tensor:
+            return self.surroundings(poles_ijk) >= search.floor
 
-        # A window that starts below the lung keeps air apart from tissue, and then air may be a class.
-        skip = above_the_window_s_floor if self.window and self.window.low_hu > -900 else None
+        skip = above_floor if self.window and search.floor else None
         batch = max(1, samples // math.prod(nest.patch_shape))
         yield from run_search(
             Classifier(probabilities, pyramid.shape, classes, block, batch, pyramid.device, skip), search, mask

@@ -32,7 +32,7 @@ def find_pieces(inside: np.ndarray, probability: np.ndarray, least_weight: float
     if np.count_nonzero(inside) < max(least_weight, 1):
         return []
     numbered, _ = ndimage.label(inside)
-    weights = np.bincount(numbered[inside], (2 * probability[inside] - 1).clip(1e-6))
+    weights = np.bincount(numbered[inside], _sureness(probability[inside]))
     return [
         Piece(box, numbered[box] == number, probability[box], weights[number])
         for number, box in enumerate(ndimage.find_objects(numbered), start=1)
@@ -59,4 +59,9 @@ def without_leaks(piece: Piece) -> Piece:
     leaks = (contacts < _NECK * volumes ** (2 / 3)) & (volumes > _LEAK * np.count_nonzero(main))
     leaks[0] = False
     rest, _ = ndimage.label(piece.inside & ~leaks[others])
-    return replace(piece, inside=rest == rest[cores == sizes.argmax()][0])
+    inside = rest == rest[cores == sizes.argmax()][0]
+    return replace(piece, inside=inside, weight=float(_sureness(piece.probability[inside]).sum()))
+
+
+def _sureness(probability: np.ndarray) -> np.ndarray:
+    return (2 * probability - 1).clip(1e-6)

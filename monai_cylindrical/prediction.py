@@ -10,10 +10,15 @@ from monai_cylindrical.scan import Box
 
 @dataclass(frozen=True, eq=False)
 class Region:
-    """The part of the scan's grid that holds a class, and the class's probability (float32) at each voxel of it."""
+    """The part of the scan's grid that holds a class, and the class's probability (float32) at each voxel of it.
+
+    Attributes:
+        left_out: how much else looked like the class and was cleaned away, as a share of what was kept.
+    """
 
     box: Box
     probability: np.ndarray
+    left_out: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)

@@ -31,6 +31,8 @@ class Search:
             of voxels may step by up to the block's size, and a voxel then gets the mean of the blocks that hold it.
         sure, hint: a cell is in doubt unless, throughout its pole's block, one class has the probability `sure`, or
             all organs together stay under `hint`. On the first lattice, where a miss is final, under half of it.
+        floor: the first lattice leaves out poles whose surroundings are darker than this share of the window, such
+            as air and fat. Later lattices still follow an organ there.
         batch_samples: how many samples the network gets at a time.
     """
 
@@ -38,12 +40,14 @@ class Search:
     step: tuple[int, int, int] = (1, 1, 1)
     sure: float = 0.9
     hint: float = 0.4
+    floor: float = 0.0
     batch_samples: int = 2**20
 
     def __post_init__(self) -> None:
         step = np.broadcast_to(self.step, 3).tolist()
         object.__setattr__(self, "step", tuple(check_range("step", each, 1, 2048, whole=True) for each in step))
         check_range("sure", self.sure, 0.5, 1)
+        check_range("floor", self.floor, 0, 1)
         check_range("hint", self.hint, 0, 0.5)
         check_range("batch_samples", self.batch_samples, 1, 2**28, whole=True)
         if self.coarsest not in (1, 2, 4, 8, 16, 32):

@@ -17,7 +17,7 @@ def cleaned(probability):
 
 
 def rod(radius):
-    return ((Y - 15) ** 2 + (Z - 15) ** 2 <= radius**2) & (X > 15) & (X < 45)
+    return (radius**2 >= (Y - 15) ** 2 + (Z - 15) ** 2) & (X > 15) & (X < 45)
 
 
 def test_a_look_alike_on_a_doubtful_neck_is_cut_off():

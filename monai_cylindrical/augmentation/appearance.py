@@ -42,6 +42,14 @@ class View:
         spared = (self.values - (bone - 0.06)).relu_().mul_((random.uniform(count, 1, 1) < 0.7) / 0.06).clamp_(max=1)
         self.values.addcmul_(enhancement.addcmul_(enhancement, spared, value=-1), gains - 1)
 
+    def enhance_vessels(self, share: float) -> None:
+        """As in the arterial phase: what is already bright gets far brighter, and the rest stays."""
+        rows = self.random.some(len(self.values), share)
+        pivots, gains = (self.random.uniform(len(rows), 1, 1) for _ in range(2))
+        values = self.values[rows]
+        bright = (values - (self.window.unit(60) + pivots * 90 / self.window.width_hu)).relu_()
+        self.values[rows] = values.addcmul_(bright, 3 * gains).clamp_(max=1)
+
     def paint_lesions(
         self, rows: torch.Tensor, centres_mm: torch.Tensor, radii_mm: torch.Tensor, hosts: torch.Tensor
     ) -> None:

@@ -28,7 +28,7 @@ class Augmentation:
         jitter: how far the outer cylinders move against the inner, relative to their voxels. Organs lie differently
             in each patient, and without it the network learns the few that it sees by heart.
         contrast: of the logarithm of the enhancement above soft tissue.
-        unenhanced: the share that loses most of its enhancement.
+        unenhanced, arterial: the share that loses most of its enhancement, and the share whose brightest gains more.
         shift_hu, noise_hu: of all values, and of each.
         lesions: the share of poles near an organ that get a cyst or mass, which counts as that organ.
         cuts: the share for which the scan ends close by.
@@ -41,6 +41,7 @@ class Augmentation:
     jitter: float = 0.5
     contrast: float = 0.3
     unenhanced: float = 0.15
+    arterial: float = 0.25
     shift_hu: float = 14.0
     noise_hu: float = 12.0
     lesions: float = 0.15
@@ -76,6 +77,7 @@ class Augmentation:
         labels = scan.block_labels(poles_ijk, block_mm @ pose.mT / voxel_mm)
 
         view = appearance.View(patches.flatten(2), labels, samples_mm, block_mm, spans_mm.mean(dim=2), window, random)
+        view.enhance_vessels(self.arterial)
         view.change_contrast(self.contrast, self.unenhanced)
         if self.lesions:
             rows = random.some(count, self.lesions)

@@ -1,13 +1,17 @@
 """Which scans a run covers, and a name of its own for each."""
 
+import logging
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from monai_cylindrical.batch.ledger import is_output
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.io.appearance import folded
 from monai_cylindrical.io.discover import extension, find_scans, scan_name, source_files
+
+logger = logging.getLogger(__name__)
 
 
 def find_inputs(inputs: Sequence[Path]) -> list[Path]:
@@ -17,7 +21,21 @@ def find_inputs(inputs: Sequence[Path]) -> list[Path]:
     scans = [scan for scan in find_scans(inputs) if not all(map(is_output, source_files(scan)))]
     if not scans:
         raise InputError(f"{', '.join(map(str, inputs))}: found only results of an earlier run, and no scans")
-    return scans
+    others = [scan for scan in scans if scan not in inputs and scan.is_dir() and _holds_no_slices(scan)]
+    if len(others) == len(scans):
+        return scans  # each is then refused, with what it holds
+    for other in others:
+        logger.warning("%s: left out, as it holds only localisers, reports or other DICOM that is not a scan", other)
+    return [scan for scan in scans if scan not in others]
+
+
+def _holds_no_slices(folder: Path) -> bool:
+    """An export from a PACS has such folders beside the series. A damaged one is left for the reader to refuse."""
+    from monai_cylindrical.io.dicom_files import read_frames
+
+    with suppress(InputError):
+        return all(isinstance(read_frames(file), str) for file in source_files(folder))
+    return False
 
 
 def distinct_names(scans: Sequence[Path]) -> list[str]:

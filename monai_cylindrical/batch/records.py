@@ -53,5 +53,5 @@ class Record:
         )
 
     def is_of_another_scan(self, source: Path, digest: str) -> bool:
-        """Whether it is of different voxels in a file that still exists elsewhere, and not of this scan's past."""
-        return self.made_from[0] != digest and Path(self.source).exists() and not source.samefile(self.source)
+        """Whether it is of different voxels from another path, and so not of this scan's past."""
+        return self.made_from[0] != digest and not (Path(self.source).exists() and source.samefile(self.source))

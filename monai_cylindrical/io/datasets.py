@@ -1,5 +1,6 @@
 """Loading a data set for training, with all of its problems reported at once."""
 
+import logging
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -15,6 +16,8 @@ from monai_cylindrical.io.patients import dicom_patient, fingerprint, patient_na
 from monai_cylindrical.scan import Scan
 
 __all__ = ["Case", "DataSet", "find_dataset", "load_cases", "split_patients"]
+
+logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
@@ -35,9 +38,13 @@ def load_cases(
     prepare: Callable[[Scan, np.ndarray], T],
     *,
     ignore: int | None = None,
+    ignore_name: str = "ignore",
     ct: bool = True,
+    all_classes: bool = True,
 ) -> tuple[list[T], list[T]]:
     """Read each case once and keep only `prepare(scan, labels)`, which runs on two threads. Order is kept.
+
+    With `all_classes`, each class must be in some training label.
 
     Raises:
         InputError: with a line for each problem in the whole data set.
@@ -47,7 +54,9 @@ def load_cases(
         image = str(case["image"])
         loaded = _Loaded(image, {"name": patient_name(image)})
         try:
-            scan, labels = read_case(case, classes, ignore=ignore, ct=ct)
+            scan, labels = read_case(case, classes, ignore=ignore, ignore_name=ignore_name, ct=ct)
+            for note in scan.notes:
+                logger.warning("%s: %s", image, note)
             loaded.marks |= {"DICOM patient id": dicom_patient(image), "voxels": fingerprint(scan)}
             loaded.ids = label_ids(labels)
             loaded.prepared = prepare(scan, labels)
@@ -61,7 +70,7 @@ def load_cases(
         loaded = list(pool.map(load, [*train, *val]))
     training, validation = loaded[: len(train)], loaded[len(train) :]
     problems = [case.problem for case in loaded if case.problem] + _shared_patients(training, validation)
-    if readable := [case for case in training if not case.problem]:
+    if all_classes and (readable := [case for case in training if not case.problem]):
         which = "training label" if len(readable) == len(training) else "usable training label"
         held = set().union(*(case.ids for case in readable))
         problems += [f"no {which} holds class {label}, {classes[label]!r}" for label in classes if label not in held]

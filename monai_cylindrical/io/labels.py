@@ -22,36 +22,45 @@ Label = str | Path | Mapping[Any, str | Path]
 
 
 def read_case(
-    case: Mapping[str, Any], classes: Classes, *, ignore: int | None = None, ct: bool = True
+    case: Mapping[str, Any],
+    classes: Classes,
+    *,
+    ignore: int | None = None,
+    ignore_name: str = "ignore",
+    ct: bool = True,
 ) -> tuple[Scan, np.ndarray]:
     """A scan and its labels, with left and right checked. `ct=False` accepts values of any kind."""
     if "problem" in case or not case.get("label"):
         raise InputError(f"{case['image']}: {case.get('problem', 'it has no label')}")
     scan = (read_scan if ct else read_volume)(case["image"])
-    labels = read_labels(case["label"], scan, classes, ignore=ignore)
+    labels = read_labels(case["label"], scan, classes, ignore=ignore, ignore_name=ignore_name)
     with naming(case["image" if isinstance(case["label"], Mapping) else "label"]):
         check_sides(scan, labels, classes)
     return scan, labels
 
 
-def read_labels(label: Label, scan: Scan, classes: Classes, *, ignore: int | None = None) -> np.ndarray:
+def read_labels(
+    label: Label, scan: Scan, classes: Classes, *, ignore: int | None = None, ignore_name: str = "ignore"
+) -> np.ndarray:
     """Class ids as uint8, on the scan's grid and in its axis order.
 
     Args:
         label: a label map, a 3D Slicer segmentation, or one mask a class: a folder of files named after the
             classes, or paths by class name. Where masks or segments overlap, the smaller one wins.
         ignore: a further id, for voxels that nobody labelled. It is passed through.
+        ignore_name: a segment or mask of this name, if there is one, gets that id.
     """
     if ignore is not None and (ignore in classes or not 0 < ignore <= 255):
         raise InputError(f"ignore: expected an id from 1 to 255 that no class has, but got {ignore}")
+    extra = {} if ignore is None else {ignore: ignore_name}
     if isinstance(label, Mapping):
-        return _read_masks(label.items(), scan.path or "label", scan, classes, ignore)
+        return _read_masks(label.items(), scan.path or "label", scan, classes, extra)
     path = Path(label)
     if path.is_dir():
-        return _read_masks(((scan_name(mask), mask) for mask in scans_under(path)), path, scan, classes, ignore)
+        return _read_masks(((scan_name(mask), mask) for mask in scans_under(path)), path, scan, classes, extra)
     with naming(path):
         if names := segment_names(path):
-            return _read_segmentation(path, names, scan, classes)
+            return _read_segmentation(path, names, scan, classes, extra)
         stored = read_stored(path)
         labels, ids = _whole_numbers(stored)
         if unknown := sorted(ids - {*classes, ignore}):
@@ -72,9 +81,10 @@ def _class_of(name: object, classes: Classes) -> int | None:
 
 
 def _read_masks(
-    masks: Iterable[tuple[Any, str | Path]], source: str | Path, scan: Scan, classes: Classes, ignore: int | None
+    masks: Iterable[tuple[Any, str | Path]], source: str | Path, scan: Scan, classes: Classes, extra: Classes
 ) -> np.ndarray:
-    named = [(_class_of(name, classes), Path(path)) for name, path in masks]
+    ignore = next(iter(extra), None)
+    named = [(_class_of(name, extra | classes), Path(path)) for name, path in masks]
     ids = [label for label, _ in named]
     if amiss := [f"{ids.count(label)} for {name!r}" for label, name in classes.items() if ids.count(label) != 1]:
         raise InputError(f"{source}: expected one mask named after each class, but found {', '.join(amiss)}")
@@ -92,8 +102,8 @@ def _read_mask(path: Path, scan: Scan, ignore: int | None) -> np.ndarray:
         return align(mask, stored.ras_from_ijk, scan)
 
 
-def _read_segmentation(path: Path, names: list[str], scan: Scan, classes: Classes) -> np.ndarray:
-    ids = [_class_of(name, classes) for name in names]
+def _read_segmentation(path: Path, names: list[str], scan: Scan, classes: Classes, extra: Classes) -> np.ndarray:
+    ids = [_class_of(name, extra | classes) for name in names]
     if None in ids and (missing := [name for label, name in classes.items() if label not in ids]):
         others = [name for name, label in zip(names, ids, strict=True) if label is None]
         raise InputError(f"no segment is named {_some(missing)}, and no class is named {_some(others)}")

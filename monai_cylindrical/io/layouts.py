@@ -15,6 +15,7 @@ from monai_cylindrical.io.labels import Case
 from monai_cylindrical.io.nrrd import segment_names
 from monai_cylindrical.io.read import naming
 
+_NO_CLASS = ("", "background", "ignore")
 _LABEL_WORD = r"seg|segs|segmentations?|labels?|labelmap|masks?|gt"
 _ROLE = re.compile(rf"(?:^|[-_. ])(?:{_LABEL_WORD}|images?|img|volume|ct)(?=$|[-_. \d])", re.IGNORECASE)
 _LABEL = re.compile(rf"(?:^|[-_. ])(?:{_LABEL_WORD})(?=$|[-_. \d])|\.seg\.nrrd$", re.IGNORECASE)
@@ -35,6 +36,19 @@ class DataSet:
     validation: list[Case] = field(default_factory=list)
     classes: Classes | None = None
     ignore: int | None = None
+
+    def check_ids(self, classes: Classes, source: object) -> None:
+        """Label maps are read by id, so a name under another id than the data set's would name the wrong organ."""
+        if any(map(_read_by_id, self.cases + self.validation)):
+            ids = {split_side(name): label for label, name in (self.classes or {}).items()}
+            for label, name in classes.items():
+                if ids.get(split_side(name), label) != label:
+                    raise InputError(f"{source}: {name!r} has id {ids[split_side(name)]} there, but {label} in classes")
+
+
+def _read_by_id(case: Case) -> bool:
+    label = case.get("label")
+    return isinstance(label, str) and Path(label).is_file() and not label.lower().endswith(".seg.nrrd")
 
 
 def find_dataset(path: str | Path) -> DataSet:
@@ -193,5 +207,5 @@ def _mask_classes(cases: list[Case]) -> Classes | None:
         else:
             with suppress(InputError, OSError):  # `load_cases` reports what cannot be read
                 names.update(segment_names(Path(label)))
-    spellings = {split_side(name): name for name in sorted(names) if name.strip()}
+    spellings = {split_side(name): name for name in sorted(names) if name.strip().casefold() not in _NO_CLASS}
     return parse_classes(list(spellings.values())) if spellings else None

@@ -79,6 +79,13 @@ def split_patients(cases: Sequence[Case], fraction: float, seed: int = 0) -> tup
     return [case for i, case in enumerate(cases) if i not in aside], [cases[i] for i in sorted(aside)]
 
 
+def keep_patients_together(train: Sequence[Case], val: Sequence[Case]) -> tuple[list[Case], list[Case]]:
+    """Mend a split that was made by position: a patient who is on both sides goes to training."""
+    trained = set().union(*(_marks(Path(case["image"])) for case in train))
+    moved = [case for case in val if _marks(Path(case["image"])) & trained]
+    return [*train, *moved], [case for case in val if case not in moved]
+
+
 def _marks(image: Path) -> set[object]:
     """What can be known of a scan's patient without reading its voxels."""
     marks: set[object] = {patient_name(image)}

@@ -91,7 +91,7 @@ def _checked(scan: Scan, *, ct: bool) -> Scan:
     if isinstance(scan.header, DicomSeries) and scan.header.modality not in ("CT", "OT", ""):
         raise InputError(f"not in Hounsfield units: its modality is {scan.header.modality}, not CT")
     check_hounsfield(scan)
-    if np.array_equal(np.abs(scan.ras_from_ijk), np.eye(4)):
-        note = "its transform is the default, 1 mm voxels at the origin; if the true one was lost, sides may be wrong"
+    if np.array_equal(np.abs(scan.ras_from_ijk), np.eye(4)) or np.array_equal(np.sign(scan.ras_from_ijk), np.eye(4)):
+        note = "its transform is the default, unturned and at the origin; if the true one was lost, sides may be wrong"
         scan = replace(scan, notes=(*scan.notes, note))
     return fill_non_finite(scan, AIR_HU, "air")

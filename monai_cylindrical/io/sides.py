@@ -1,36 +1,61 @@
 """Whether classes named left and right lie on those sides of the patient."""
 
+from collections.abc import Mapping
+
 import numpy as np
+from nibabel.affines import from_matvec
 
 from monai_cylindrical.classes import Classes, split_side, twins
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.io.align import bounding_box
-from monai_cylindrical.scan import Scan
+from monai_cylindrical.scan import Box, Scan
 
 _MARGIN_MM = 40  # how far past the midline a structure without a twin must lie to count as misplaced
 _MIN_BODY_WIDTH_MM = 200  # less than this in view says nothing of where the midline is
 
 
 def check_sides(scan: Scan, labels: np.ndarray, classes: Classes) -> None:
-    """Compare each left structure with its right twin, or with the body's midline where the twin is absent."""
+    """Refuse a label map in which `wrong_sides` finds any."""
+    if wrong := wrong_sides(scan, labels, classes):
+        raise InputError(
+            f"left and right are on the wrong sides, or the ids are of other classes: {'; '.join(wrong.values())}"
+        )
+
+
+def wrong_sides(
+    scan: Scan, labels: np.ndarray, classes: Classes, boxes: Mapping[int, Box] | None = None
+) -> dict[tuple[int, ...], str]:
+    """Compare each left structure with its right twin, or with the body's midline where the twin is absent.
+
+    The findings are by the ids concerned. `boxes`, if given, holds each class that is present.
+    """
     sides = {label: side for label, name in classes.items() if (side := split_side(name)[1])}
-    found = {label: _centre_mm(labels == label, scan.ras_from_ijk) for label in sides}
+    whole = tuple(slice(0, count) for count in labels.shape)
+    places = {label: whole if boxes is None else boxes[label] for label in sides if boxes is None or label in boxes}
+    found = {
+        label: _centre_mm(
+            labels[box] == label, scan.ras_from_ijk @ from_matvec(np.eye(3), [edge.start or 0 for edge in box])
+        )
+        for label, box in places.items()
+    }
     right_mm = {label: centre for label, centre in found.items() if centre is not None}
     pairs = [(left, right) for left, right in twins(classes) if left in right_mm and right in right_mm]
-    wrong = [
-        f"{classes[left]!r} ({left}) lies {right_mm[left] - right_mm[right]:.0f} mm to the patient's right of"
+    wrong: dict[tuple[int, ...], str] = {
+        (
+            left,
+            right,
+        ): f"{classes[left]!r} ({left}) lies {right_mm[left] - right_mm[right]:.0f} mm to the patient's right of"
         f" {classes[right]!r} ({right})"
         for left, right in pairs
         if right_mm[left] > right_mm[right]
-    ]
+    }
     single = sorted(set(right_mm).difference(*pairs))
     if single and (midline_mm := _midline_mm(scan)) is not None:
         for label in single:
             past_mm = (right_mm[label] - midline_mm) * (1 if sides[label] == "left" else -1)
             if past_mm > _MARGIN_MM:
-                wrong.append(f"{classes[label]!r} ({label}) lies {past_mm:.0f} mm to the other side of the midline")
-    if wrong:
-        raise InputError(f"left and right are on the wrong sides: {'; '.join(wrong)}")
+                wrong[label,] = f"{classes[label]!r} ({label}) lies {past_mm:.0f} mm to the other side of the midline"
+    return wrong
 
 
 def _centre_mm(mask: np.ndarray, ras_from_ijk: np.ndarray) -> float | None:

@@ -1,5 +1,6 @@
 """Scoring a model on a labelled data set."""
 
+import logging
 from dataclasses import asdict, fields
 from functools import partial
 from pathlib import Path
@@ -24,6 +25,8 @@ from monai_cylindrical.reports.tables import write_csv, write_json
 if TYPE_CHECKING:
     from monai_cylindrical.model import Model
 
+logger = logging.getLogger(__name__)
+
 Row = dict[str, Any]
 
 _CSV, _JSON = "metrics.csv", "metrics.json"
@@ -46,19 +49,22 @@ def evaluate(
 ) -> list[Row]:
     """Segment a labelled data set, write `metrics.csv` and `metrics.json`, print the means and return the rows.
 
-    There is a row for each scan and class, with the fields of `Score`.
+    There is a row for each scan and class, with the fields of `Score`. Of a datalist that sets cases aside for
+    validation, only those are scored.
 
     Raises:
         InputError: with a line for each case that could not be scored, after the others were and are written.
     """
     ranks, ledger = Ranks(), Ledger(Path(output_dir))
-    cases = ranks.on_first(lambda: find_dataset(Path(dataset_dir)).cases)
+    found = ranks.on_first(lambda: find_dataset(Path(dataset_dir)))
+    cases = found.validation or found.cases
     named = list(zip(distinct_names([Path(case["image"]) for case in cases]), cases, strict=True))
     ranks.on_first(lambda: ledger.check_free([_CSV, _JSON]))
     loaded = ranks.on_each(lambda: load_model(model, ranks.device(device)))
+    found.check_ids(loaded.classes, dataset_dir)
     ranks.on_first(ledger.prepare)
     mine = tqdm(ranks.share(named), unit="scan", leave=False, disable=True if ranks.rank else None)
-    outcomes = ranks.merge([_score_case(name, case, loaded) for name, case in mine])
+    outcomes = ranks.merge([_score_case(name, case, loaded, found.ignore) for name, case in mine])
 
     failures = [outcome for outcome in outcomes if isinstance(outcome, str)]
     rows = [row for outcome in outcomes if not isinstance(outcome, str) for row in outcome]
@@ -75,11 +81,16 @@ def means(rows: list[Row]) -> dict[str, float | None]:
     return {metric: round(fmean(found), 4) if found else None for metric, found in values.items()}
 
 
-def _score_case(name: str, case: dict[str, Any], model: "Model") -> list[Row] | str:
+def _score_case(name: str, case: dict[str, Any], model: "Model", ignore: int | None) -> list[Row] | str:
     """The case's rows, or the line that says why there are none."""
     try:
-        scan, reference = read_case(case, model.classes)
-        scores = score(model.predict(scan).labels, reference, scan, model.classes)
+        scan, reference = read_case(case, model.classes, ignore=ignore)
+        for note in scan.notes:
+            logger.warning("%s: %s", case["image"], note)
+        labels = model.predict(scan).labels
+        if ignore is not None:
+            labels[reference == ignore] = 0
+        scores = score(labels, reference, scan, model.classes)
     except Exception as error:
         # The reader's own refusals already name the file at fault, which may be the label.
         return str(error) if isinstance(error, InputError) else failure_line(case["image"], error)

@@ -1,15 +1,18 @@
 """What is measured of each class in a result, and the flags that ask for a second look."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from monai_cylindrical.io.sides import wrong_sides
 from monai_cylindrical.prediction import Prediction
 from monai_cylindrical.reports.diameter import longest_diameter_mm
 from monai_cylindrical.scan import Box, Scan
 
 UNCERTAIN_ABOVE = 0.1
 """The doubt above which a class is flagged as uncertain. `benchmarks/uncertainty.py` shows the effect of a change."""
+
+_MOST_LEFT_OUT = 0.25  # more than this may be the rest of a divided organ, or the true one
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,10 @@ class Measures:
 
 def measure(prediction: Prediction, scan: Scan) -> list[Measures]:
     """Measure every class of the model, found or not."""
-    return [_measure_class(prediction, scan, label, name) for label, name in prediction.classes.items()]
+    boxes = {label: region.box for label, region in prediction.regions.items()}
+    misplaced = {label for ids in wrong_sides(scan, prediction.labels, prediction.classes, boxes) for label in ids}
+    measured = (_measure_class(prediction, scan, label, name) for label, name in prediction.classes.items())
+    return [replace(each, uncertain=True) if each.label in misplaced else each for each in measured]
 
 
 def doubt(probability: np.ndarray, mask: np.ndarray) -> float:
@@ -61,7 +67,7 @@ def _measure_class(prediction: Prediction, scan: Scan, label: int, name: str) ->
         longest_diameter_mm=round(longest_diameter_mm(mask, scan.ras_from_ijk), 1),
         doubt=score,
         cut_off=_touches_edge(mask, region.box, scan.voxels.shape),
-        uncertain=score > UNCERTAIN_ABOVE,
+        uncertain=score > UNCERTAIN_ABOVE or region.left_out > _MOST_LEFT_OUT,
     )
 
 

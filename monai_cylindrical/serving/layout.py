@@ -29,6 +29,11 @@ def served_bundle(app: Path, bundle: Path | None = None, classes: str | None = N
     if not served.exists():
         if classes is not None:
             pack_untrained(parse_classes(classes), served)
+            # Such a model has learnt from these labels alone, so later rounds have nothing to be careful of.
+            config = served / "configs" / "train.yaml"
+            config.write_text(
+                config.read_text("utf-8").replace("recipe: {}", "recipe: {learning_rate: 0.006}"), "utf-8"
+            )
         else:
             copy_bundle(served, source=bundle)
     elif (bundle and read_metadata(bundle).get("model_digest") != read_metadata(served).get("model_digest")) or (

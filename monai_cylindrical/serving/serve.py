@@ -44,6 +44,8 @@ def serve(
     logger.info("serving %s at http://%s:%d, to be trained with %s", served, HOST, port, labelling)
 
     os.environ.setdefault("MONAI_LABEL_SESSION_PATH", str(app / "sessions"))
+    # With several GPUs it would look for a config for them, and without one skip training.
+    os.environ["CUDA_VISIBLE_DEVICES"] = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
     # With any other source the app asks the model zoo for its list, even for a bundle that is on disk.
     conf = {"models": MODEL_NAME, "zoo_source": "ngc", "sam2": "false"}
     arguments = ["start_server", "--app", str(app), "--studies", str(studies), "--host", HOST, "--port", str(port)]

@@ -74,8 +74,7 @@ class Sources:
         named = parse_classes(names)
         check_range("the number of classes", len(named), 1, UNLABELLED - 1)
         for source, each in named_sets:
-            if each.classes and any(map(_read_by_id, each.cases)):
-                _check_same_meaning(named, each.classes, source)
+            each.check_ids(named, source)
         if found.ignore and labelling.extra_id is None:
             labelling = Labelling(found.ignore, None, labelling.labelled_slices_only)
         return cls(train, val, named, labelling)
@@ -85,7 +84,7 @@ class Sources:
 
         def ranges(case: Case) -> np.ndarray | None:
             with suppress(InputError):  # `load_scans` reports it, along with every other problem
-                scan, labels = read_case(case, self.classes, ignore=self.labelling.extra_id)
+                scan, labels = read_case(case, self.classes, **self.labelling.reading)
                 return value_ranges(scan, self.labelling.channels(labels, self.classes))
             return None
 
@@ -115,6 +114,8 @@ def load_scans(
     recipe: Recipe,
     block: tuple[int, ...],
     device: torch.device,
+    *,
+    all_classes: bool = True,
 ) -> tuple[list[LoadedScan], list[LoadedScan]]:
     """The training and the validation scans. Those that are among `scored` keep their `truth`."""
     nest, classes = description.nest, sources.classes
@@ -134,7 +135,8 @@ def load_scans(
             labelled = LabelledScan(prepared, on_grid, block, reach_ijk=block_reach_ijk, mirror_pairs=pairs)
         return LoadedScan(str(scan.path), labelled, find_pieces(labelled), truth if scan.path in scored_paths else None)
 
-    return load_cases(sources.train, sources.val, classes, prepare, ignore=sources.labelling.extra_id)
+    reading = sources.labelling.reading
+    return load_cases(sources.train, sources.val, classes, prepare, all_classes=all_classes, **reading)
 
 
 def mirror_pairs(classes: Classes, mirror: bool | None) -> list[tuple[int, int]] | None:
@@ -151,16 +153,3 @@ def mirror_pairs(classes: Classes, mirror: bool | None) -> list[tuple[int, int]]
 
 def _dataset(source: Source) -> DataSet:
     return find_dataset(source) if isinstance(source, str | Path) else DataSet([dict(case) for case in source])
-
-
-def _check_same_meaning(given: Classes, own: Classes, dataset: Source) -> None:
-    """Label maps are read by id, so a name under another id than the data set's would name the wrong organ."""
-    ids = {split_side(name): label for label, name in own.items()}
-    for label, name in given.items():
-        if ids.get(split_side(name), label) != label:
-            raise InputError(f"{dataset}: {name!r} has id {ids[split_side(name)]} there, but {label} in classes")
-
-
-def _read_by_id(case: Case) -> bool:
-    label = case.get("label")
-    return isinstance(label, str) and Path(label).is_file() and not label.lower().endswith(".seg.nrrd")

@@ -26,7 +26,7 @@ class Recipe:
     Attributes:
         nest, network, window: what the model is. They come from the model that training starts from, if there is one.
         search, cleanup: how the model will segment. `cleanup` is one rule for all classes.
-        mirror: by default, only if each class has a twin on the other side.
+        mirror: by default, only if each class has a twin on the other side, by name and by its labels.
         mistakes: the share of poles that are drawn near earlier plain mistakes.
         batch: poles in a step, for each process.
         learning_rate: by default 0.012, and 0.0002 to fine-tune a model on its own classes.

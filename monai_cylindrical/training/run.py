@@ -1,5 +1,7 @@
 """Putting a training run together."""
 
+import hashlib
+import logging
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -17,14 +19,16 @@ from monai_cylindrical.randomness import Random
 from monai_cylindrical.settings import build, check_flag, check_range
 from monai_cylindrical.training.batches import PoleBatches
 from monai_cylindrical.training.budget import Budget
-from monai_cylindrical.training.data import Names, Source, Sources, load_scans
+from monai_cylindrical.training.data import Names, Source, Sources, load_scans, mirror_pairs
 from monai_cylindrical.training.folder import RunFolder
 from monai_cylindrical.training.recipe import Recipe
 from monai_cylindrical.training.selection import Selection
 from monai_cylindrical.training.sparse import Labelling
 from monai_cylindrical.training.starting import same_classes, starting_model
-from monai_cylindrical.training.survey import derive_cleanup, derive_search
+from monai_cylindrical.training.survey import derive_cleanup, derive_search, look_mirrored
 from monai_cylindrical.training.trainer import PoleTrainer
+
+logger = logging.getLogger(__name__)
 
 _TRAINING_SCANS_SCORED = 4
 
@@ -90,9 +94,24 @@ def make_trainer(
 
     also_scored = sources.train[-_TRAINING_SCANS_SCORED:] if fine_tuning or not sources.val else []
     training, validation = ranks.on_each(
-        lambda: load_scans(sources, [*sources.val, *also_scored], model.description, recipe, block, device)
+        lambda: load_scans(
+            sources, [*sources.val, *also_scored], model.description, recipe, block, device, all_classes=not fine_tuning
+        )
+    )
+    counts = torch.stack([scan.labelled.voxel_counts for scan in training]).cpu()
+    if not counts[:, 0].any():
+        raise InputError("no training label marks any background, so the model could only learn to label everything")
+    # It tells one training set from another even after the files have moved.
+    data_digest = hashlib.sha256(counts.numpy().tobytes()).hexdigest()[:16]
+    if folder.resumed and folder.resumed["current"]["record"].get("data", data_digest) != data_digest:
+        raise InputError(f"{folder.checkpoint_path}: that run had other training labels: pass --overwrite True instead")
+    logger.info(
+        "training on %d scans for %s", len(training), ", ".join(f"{i}: {n}" for i, n in sources.classes.items())
     )
     pieces, described = [scan.pieces for scan in training], model.description
+    if recipe.mirror is None and not look_mirrored(pieces, mirror_pairs(sources.classes, None) or []):
+        for scan in training:
+            scan.labelled.mirrored = None
     if not fine_tuning:
         described = replace(
             described, search=derive_search(pieces, block), cleanup=derive_cleanup(pieces, sources.classes)
@@ -102,6 +121,7 @@ def make_trainer(
     model.record = {
         "version": __version__,
         "training_scans": len(training),
+        "data": data_digest,
         "seed": seed,
         "fine_tuned": bool(start_from),
     }

@@ -13,7 +13,7 @@ from monai_cylindrical.training.pole_validation import PoleEvaluator
 from monai_cylindrical.training.recipe import Recipe
 from monai_cylindrical.training.validation import ScanEvaluator, Scores, mean_score
 
-_SECONDS_A_SCAN = 0.6  # a guess, until a validation has been timed
+_SECONDS_A_SCAN = 1.3  # a guess, until a validation has been timed
 _EPOCHS_A_SCAN = 16  # between validations
 
 

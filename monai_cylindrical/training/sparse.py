@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -20,6 +21,7 @@ class Labelling:
         ignore: the id of voxels that were not.
         scribbled_background: the id with which the background was painted. 0 then means unlabelled.
         labelled_slices_only: slices without any label were not. They may lie along any of the scan's axes.
+            Those with an organ are complete, even beside `scribbled_background`.
     """
 
     ignore: int | None = None
@@ -39,6 +41,11 @@ class Labelling:
         """The id that may occur beside the classes'."""
         return self.ignore or self.scribbled_background
 
+    @property
+    def reading(self) -> dict[str, Any]:
+        """How `read_case` finds that id, also among named segments."""
+        return {"ignore": self.extra_id, "ignore_name": "background" if self.scribbled_background else "ignore"}
+
     def channels(self, labels: np.ndarray, classes: Classes) -> np.ndarray:
         """0 for the background, 1 onwards for the classes in their order, and `UNLABELLED`."""
         table = np.full(256, UNLABELLED, np.uint8)
@@ -46,8 +53,8 @@ class Labelling:
         same = self.extra_id is None and max(classes) == len(classes)
         channels = labels.copy(order="K") if same else table[labels]
         if self.labelled_slices_only:
-            drawn = (labels != 0) & (labels != (self.ignore or 0))
-            channels[~(drawn | _annotated_slices(drawn))] = UNLABELLED
+            annotated = _annotated_slices((labels != 0) & (labels != (self.extra_id or 0)))
+            np.copyto(channels, np.where(annotated, 0, UNLABELLED).astype(np.uint8), where=labels == 0)
         return channels
 
 

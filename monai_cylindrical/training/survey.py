@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from statistics import median
 
 import numpy as np
+import torch
+from nibabel.affines import apply_affine
 from scipy import ndimage
 
 from monai_cylindrical.classes import Classes
@@ -17,6 +19,7 @@ from monai_cylindrical.search import Search
 from monai_cylindrical.window import Window
 
 _MARGIN_HU = 50
+_HIGHEST_FLOOR = 0.15  # -65 HU in the usual window
 _WHOLE = 0.9  # a class is in one piece if its largest has this share: labels have specks too
 
 
@@ -42,11 +45,18 @@ def derive_window(ranges: Sequence[np.ndarray]) -> Window:
 
 @dataclass(frozen=True)
 class Pieces:
-    """One class in one scan: the sizes of its pieces in voxels, largest first and without specks."""
+    """One class in one scan.
+
+    Attributes:
+        voxels: the sizes of its pieces, largest first and without specks.
+        darkest: the `PreparedScan.surroundings` that all but a twentieth of its voxels exceed.
+    """
 
     voxels: list[int]
     voxel_ml: float
     sparse: bool
+    darkest: float = 0.0
+    centre_mm: tuple[float, ...] = (0, 0, 0)
 
     @property
     def whole(self) -> bool:
@@ -59,7 +69,12 @@ def find_pieces(scan: LabelledScan) -> dict[int, Pieces]:
     found = {}
     for channel in scan.voxel_counts[1:UNLABELLED].nonzero()[:, 0].add(1).tolist():
         inside = labels == channel
-        counts = inside[bounding_box(inside)]
+        box = bounding_box(inside)
+        assert box
+        counts = inside[box]
+        some = torch.from_numpy(np.argwhere(counts)[::7] + [edge.start for edge in box]).to(scan.device)
+        darkest = float(np.quantile(scan.prepared.surroundings(some).cpu().numpy(), 0.05))
+        centre_mm = tuple(apply_affine(scan.prepared.grid.ras_from_ijk, some.cpu().numpy().mean(axis=0)))
         if sparse:
             counts = min(
                 (counts.sum(axis=axis) for axis in range(3)), key=lambda shadow: shadow.sum() / np.count_nonzero(shadow)
@@ -68,7 +83,9 @@ def find_pieces(scan: LabelledScan) -> dict[int, Pieces]:
         sizes = np.sort(np.bincount(numbered.ravel())[1:])[::-1]
         if sparse:
             sizes = (0.75 * sizes**1.5).astype(int) + 1  # of a ball with that shadow
-        found[channel] = Pieces(sizes[sizes >= sizes[0] / 100].tolist(), scan.prepared.grid.voxel_ml, sparse)
+        found[channel] = Pieces(
+            sizes[sizes >= sizes[0] / 100].tolist(), scan.prepared.grid.voxel_ml, sparse, darkest, centre_mm
+        )
     return found
 
 
@@ -83,6 +100,19 @@ def derive_cleanup(scans: Sequence[dict[int, Pieces]], classes: Classes) -> dict
     return rules
 
 
+def look_mirrored(scans: Sequence[dict[int, Pieces]], pairs: Sequence[tuple[int, int]]) -> bool:
+    """Whether twins by name are alike in size and lie side by side, as kidneys do and the heart's ventricles do not."""
+    for left, right in pairs:
+        both = [(scan[left], scan[right]) for scan in scans if left in scan and right in scan]
+        if not both:
+            return False
+        across, front, up = np.median([np.subtract(other.centre_mm, one.centre_mm) for one, other in both], axis=0)
+        ratio = median(sum(one.voxels) / sum(other.voxels) for one, other in both)
+        if not 0.5 < ratio < 2 or np.hypot(front, up) > 0.4 * across:
+            return False
+    return True
+
+
 def derive_search(scans: Sequence[dict[int, Pieces]], block: tuple[int, ...]) -> Search:
     """A first lattice with about four poles in the smallest piece that counts, and blocks that overlap by half."""
     sizes = [
@@ -92,5 +122,7 @@ def derive_search(scans: Sequence[dict[int, Pieces]], block: tuple[int, ...]) ->
     ]
     coarsest = next(stride for stride in (8, 4, 2, 1) if stride == 1 or 4 * stride**3 <= min(sizes, default=10**6))
     i, j, k = (max(1, size // 2) for size in block)
+    # Never above fat, whatever the training scans show: another patient's organ may not be enhanced.
+    floor = min(0.8 * min((pieces.darkest for scan in scans for pieces in scan.values()), default=0), _HIGHEST_FLOOR)
     # Without any lattice before the last, the whole scan would be classified at full cost.
-    return Search(max(coarsest, min(8, 2 ** max(i, j, k).bit_length())), (i, j, k))
+    return Search(max(coarsest, min(8, 2 ** max(i, j, k).bit_length())), (i, j, k), floor=round(floor, 3))

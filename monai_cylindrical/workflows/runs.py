@@ -9,6 +9,7 @@ from monai.handlers import CheckpointLoader
 
 from monai_cylindrical.batch.run import segment
 from monai_cylindrical.errors import InputError, exit_on_input_error
+from monai_cylindrical.io.patients import keep_patients_together
 from monai_cylindrical.model import Model
 from monai_cylindrical.packing.metadata import bundle_classes
 from monai_cylindrical.reports.evaluation import evaluate
@@ -46,6 +47,8 @@ def trainer(
         settings["dataset_dir"] = list(dataset.data)
     if len(val_dataset) or (len(dataset) and not settings["val_dir"]):
         settings["val_dir"] = list(val_dataset.data)
+    if len(dataset) and len(val_dataset) and not settings["output_dir"]:
+        settings["dataset_dir"], settings["val_dir"] = keep_patients_together(dataset.data, val_dataset.data)
     handlers = [handler for handler in train_handlers if not isinstance(handler, CheckpointLoader)]
     if loaders := [handler for handler in train_handlers if isinstance(handler, CheckpointLoader)]:
         settings["start_from"] = loaders[0].load_path

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from monai_cylindrical import InputError, segment
-from tests.stand_in import Threshold, save_blocks
+from tests.io.scan_files import dicom_slices, write_dicom
+from tests.stand_in import Threshold, blocks, save_blocks
 
 
 @pytest.fixture
@@ -95,8 +96,11 @@ def test_an_input_with_the_name_of_a_result_is_never_overwritten(scan):
     assert other.read_bytes() == before
 
 
-def test_a_later_run_does_not_replace_the_result_of_another_scan_of_the_same_name(tmp_path, scan, out):
+@pytest.mark.parametrize("unplugged", [False, True])
+def test_a_later_run_does_not_replace_the_result_of_another_scan_of_the_same_name(tmp_path, scan, out, unplugged):
     segment(scan, out, model=Threshold())
+    if unplugged:
+        scan.unlink()
     before = (out / "x_seg.nii.gz").read_bytes()
     save_blocks(tmp_path / "other/x.nii", 1)
     with pytest.raises(InputError, match=r"is the result for .*in.x\.nii"):
@@ -115,3 +119,13 @@ def test_results_inside_the_input_folder_are_not_taken_for_scans(scan, folders):
     for folder in folders:
         run = segment(scan.parent, scan.parent / folder, model=Threshold(), masks=True, seg_nrrd=True)
         assert [result.source for result in run.scans] == [scan]
+
+
+def test_an_export_s_folder_of_localisers_is_left_out_unless_it_is_asked_for(tmp_path, out):
+    slices = dicom_slices(blocks()[0])
+    write_dicom(tmp_path / "study/series", slices)
+    slices[0].ImageType = ["ORIGINAL", "PRIMARY", "LOCALIZER"]
+    write_dicom(tmp_path / "study/scout", slices[:1])
+    assert [scan.name for scan in segment(tmp_path / "study", out, model=Threshold()).scans] == ["series"]
+    with pytest.raises(InputError, match="only 1 localiser"):
+        segment([tmp_path / "study/scout", tmp_path / "study/series"], out, model=Threshold())

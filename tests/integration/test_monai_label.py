@@ -63,6 +63,7 @@ def test_segment_correct_train_and_segment_again(tiny_model_path, tmp_path):
         answer = requests.get(f"{client.get_server_url()}/info/", headers={"Origin": "http://page.invalid"})
         assert answer.ok
         assert "access-control-allow-origin" not in answer.headers
+        assert requests.get(f"{client.get_server_url()}/info/", headers={"Host": "page.invalid"}).status_code == 400
 
         with pytest.raises(Exception, match="500"):
             client.infer(MODEL, "text", {})

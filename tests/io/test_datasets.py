@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.io.datasets import find_dataset, load_cases, split_patients
+from monai_cylindrical.io.patients import keep_patients_together
 from monai_cylindrical.phantom import CLASSES
 from tests.io.scan_files import assert_refused, dicom_slices, like, phantom, stored_as, write_dicom, write_nifti
 
@@ -176,3 +177,17 @@ def test_a_split_parts_patients_not_scans_and_repeats(patients, fraction, seed):
     assert trained and not trained & aside and bool(aside) == (len(set(patients)) > 1)
     assert abs(len(aside) - fraction * len(set(patients))) <= 1
     assert split_patients(cases, fraction, seed) == (train, val)
+
+
+def test_a_patient_on_both_sides_of_a_split_goes_to_training():
+    first, again, other = ({"image": f"{name}.nii"} for name in ("patient7_arterial", "patient7_venous", "patient8"))
+    assert keep_patients_together([first], [again, other]) == ([first, again], [other])
+
+
+def test_the_reader_s_notes_are_logged(tmp_path, caplog):
+    scan, labels = phantom()
+    case = {"image": str(tmp_path / "a.nii"), "label": str(tmp_path / "b.nii")}
+    for path, voxels in zip(case.values(), (scan.voxels, labels), strict=True):
+        write_nifti(Path(path), like(scan, voxels, np.diag([*scan.spacing_mm, 1])))
+    load_cases([case], [], {1: "a", 2: "b"}, lambda scan, labels: None)
+    assert "a.nii: its transform is the default" in caplog.text

@@ -148,3 +148,12 @@ def test_a_scan_of_one_flank_is_not_judged_by_its_own_middle(tmp_path):
     image = write_nifti(tmp_path / "ct.nii", cropped(SCAN, (0, 0, 0), (17, 32, 14)))
     label = write_nifti(tmp_path / "x.nii", MAP)
     assert read_case({"image": image, "label": label}, CLASSES)[1].max() == 1
+
+
+@pytest.mark.parametrize("name", ["ignore", "background"])
+def test_a_segment_for_unlabelled_voxels_or_background_strokes_gets_the_extra_id(tmp_path, name):
+    write_nifti(tmp_path / "case/ct.nii", SCAN)
+    path = write_segmentation(tmp_path / "case/x.seg.nrrd", [LABELS], [("left kidney", 0, 1), (name.title(), 0, 2)])
+    found = read(path, {1: "left kidney"}, ignore=9, ignore_name=name)
+    np.testing.assert_array_equal(found, np.uint8([0, 1, 9])[LABELS])
+    assert find_dataset(tmp_path).classes == {1: "left kidney"}

@@ -49,3 +49,20 @@ def test_our_own_table_is_replaced_but_an_edited_one_is_not(data, tmp_path):
     (tmp_path / "out/metrics.csv").write_text("edited")
     with pytest.raises(InputError, match="will not be overwritten"):
         evaluate(data, tmp_path / "out", model=Threshold())
+
+
+def test_a_datalist_is_scored_on_its_validation_cases_and_only_where_they_are_labelled(data, tmp_path):
+    labels = save_blocks(data / "images/half.nii.gz", 1)
+    labels[30:] = 3
+    nib.save(nib.Nifti1Image(labels, RAS_FROM_IJK), data / "labels/half.nii.gz")
+    exact, half = ([{"image": f"images/{name}.nii.gz", "label": f"labels/{name}.nii.gz"}] for name in ("exact", "half"))
+    names = {"background": 0, "left kidney": 1, "right kidney": 2, "ignore": 3}
+    (data / "list.json").write_text(json.dumps({"labels": names, "training": exact, "validation": half}))
+    rows = evaluate(data / "list.json", tmp_path / "out", model=Threshold())
+    assert [(row["scan"], row["dice"]) for row in rows] == [("half", 1), ("half", 1)]
+
+
+def test_a_data_set_with_other_ids_for_the_model_s_classes_is_refused(data, tmp_path):
+    (data / "dataset.json").write_text(json.dumps({"labels": {"1": "spleen", "2": "liver"}}))
+    with pytest.raises(InputError, match="'liver' has id 2 there"):
+        evaluate(data, tmp_path / "out", model=Threshold({1: "liver", 2: "spleen"}))

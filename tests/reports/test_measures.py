@@ -1,6 +1,11 @@
 import numpy as np
 import pytest
+import torch
 
+from monai_cylindrical.cleanup import Cleanup, to_prediction
+from monai_cylindrical.geometry.cylinder import algorithm_1
+from monai_cylindrical.geometry.grid import Grid
+from monai_cylindrical.phantom import abdomen
 from monai_cylindrical.prediction import Prediction, Region
 from monai_cylindrical.reports.measures import doubt, measure
 from monai_cylindrical.scan import Scan
@@ -45,3 +50,24 @@ def test_doubt_predicts_the_dice_against_truths_drawn_from_the_probabilities():
 def test_a_hesitant_result_is_uncertain():
     scan, labels = blocks()
     assert measure(prediction_of(labels, probability=0.55), scan)[0].flags == ["uncertain"]
+
+
+@pytest.mark.parametrize(("ids", "flagged"), [([0, 2, 1], [True, True]), ([0, 2, 0], [False, True])])
+def test_a_class_on_the_wrong_side_is_uncertain_however_sure_the_model_is(ids, flagged):
+    scan, labels = abdomen()
+    assert not any(each.uncertain for each in measure(prediction_of(labels), scan))
+    assert [each.uncertain for each in measure(prediction_of(np.uint8(ids)[labels]), scan)] == flagged
+
+
+def test_a_class_is_uncertain_if_much_of_it_was_cleaned_away():
+    scan = Scan(np.zeros((40, 12, 12)), np.eye(4))
+    grid = Grid.of(scan.voxels.shape, scan.ras_from_ijk, algorithm_1((40, 12)))
+    flags = []
+    for other_length in (1, 8):
+        organ = torch.zeros(grid.shape)
+        organ[2:14, 2:10, 2:10] = organ[20 : 20 + other_length, 2:10, 2:10] = 1
+        found = [(np.s_[0:40, 0:12, 0:12], torch.stack([1 - organ, organ]))]
+        prediction = to_prediction(found, grid, {1: "a"}, {1: Cleanup(True)}, np.zeros(grid.shape, np.uint8))
+        assert not prediction.labels[20:].any()
+        flags.append(measure(prediction, scan)[0].uncertain)
+    assert flags == [False, True]

@@ -102,3 +102,14 @@ def test_a_mistake_is_refused_before_anything_is_written(trainer_for, tmp_path, 
     with pytest.raises(InputError, match=words):
         trainer_for(**settings)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_run_is_not_resumed_on_other_labels(trained, trainer_for, tmp_path):
+    trained()
+    with pytest.raises(InputError, match="other training labels"):
+        trainer_for(save_phantoms(tmp_path / "other", range(20, 23)), resume=True)
+
+
+def test_a_scan_with_one_kidney_can_be_fine_tuned_on(trained, tiny_model, tmp_path):
+    data = save_phantoms(tmp_path / "one", [7], lambda scan, labels: labels * (labels == 1))
+    assert trained(data, start_from=tiny_model, classes=None).classes == tiny_model.classes

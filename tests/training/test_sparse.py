@@ -1,5 +1,3 @@
-import itertools
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -76,13 +74,12 @@ def test_the_organ_between_labelled_slices_is_neither_learnt_nor_scored_as_backg
     assert model.record["validation"]["dice"] > 0.85
 
 
-def test_strokes_inside_the_organs_never_teach_the_background(trainer_for, tmp_path):
+def test_strokes_inside_the_organs_give_no_background_and_are_refused(trainer_for, tmp_path):
     def strokes(scan, labels):
         return labels * (np.arange(labels.shape[1]) == 16)[:, None]
 
-    trainer = trainer_for(save_phantoms(tmp_path, range(2), strokes), labelling={"scribbled_background": 9})
-    taught = {label for batch in itertools.islice(trainer.batches, 50) for label in batch["label"].unique().tolist()}
-    assert taught == {1, 2, UNLABELLED}
+    with pytest.raises(InputError, match="no training label marks any background"):
+        trainer_for(save_phantoms(tmp_path, range(2), strokes), labelling={"scribbled_background": 9})
 
 
 def test_a_validation_scan_without_any_labelled_voxel_is_refused(trainer_for, tmp_path):
@@ -98,3 +95,11 @@ def test_a_larger_look_alike_that_no_labelled_slice_shows_does_not_push_the_orga
     scan, truth = phantom(0)
     assert np.mean(model.predict(scan).labels[truth == 2] == 1) > 0.8
     assert not model.description.cleanup[1].largest
+
+
+def test_background_strokes_add_to_labelled_slices():
+    labels, expected = np.zeros((8, 8, 6), np.uint8), np.full((8, 8, 6), UNLABELLED, np.uint8)
+    labels[2:5, 2:5, 1], labels[2:5, 2:5, 4] = 1, 9
+    expected[:, :, 1], expected[2:5, 2:5, 4] = labels[:, :, 1], 0
+    found = Labelling(scribbled_background=9, labelled_slices_only=True).channels(labels, {1: "a"})
+    np.testing.assert_array_equal(found, expected)

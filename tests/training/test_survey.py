@@ -13,8 +13,10 @@ from monai_cylindrical.training.survey import (
     derive_search,
     derive_window,
     find_pieces,
+    look_mirrored,
     value_ranges,
 )
+from monai_cylindrical.window import Window
 from tests.tiny import NEST
 
 
@@ -57,3 +59,18 @@ def test_the_first_lattice_is_finer_for_a_smaller_organ():
     assert (
         derive_search([large, small], (1, 1, 1)).coarsest ** 3 < 100 < derive_search([large], (1, 1, 1)).coarsest ** 3
     )
+
+
+@pytest.mark.parametrize(
+    ("voxels", "centre_mm", "mirrored"),
+    [(900, (130, 5, -20), True), (900, (40, 35, 0), False), (2500, (90, 0, 0), False)],
+)
+def test_twins_by_name_are_mirrored_only_if_they_are_alike_and_side_by_side(voxels, centre_mm, mirrored):
+    scan = {1: Pieces([1000], 1, False), 2: Pieces([voxels], 1, False, centre_mm=centre_mm)}
+    assert look_mirrored([scan], [(1, 2)]) == mirrored
+
+
+def test_the_first_lattice_skips_fat_unless_an_organ_is_as_dark():
+    bright, dark = ({1: Pieces([10**5], 1, False, darkest)} for darkest in (0.7, 0.05))
+    assert derive_search([bright, dark], (5, 5, 5)).floor < 0.05
+    assert Window().unit(-90) < derive_search([bright], (5, 5, 5)).floor < Window().unit(-50)
