@@ -93,7 +93,7 @@ def _kept(
         dropped = torch.from_numpy((winners[source] == channel) & ~kept[target]).to(shared.device)
         contest[0][target] = shared[channel].masked_fill(dropped, 0)
         contest[1][target] = torch.cat([shared[:channel], shared[channel + 1 :]]).amax(dim=0)
-    return contest, as_box(start, stop), found_weight / sum(piece.weight for piece, _, _ in pieces) - 1
+    return contest, as_box(start, stop), float(found_weight / sum(piece.weight for piece, _, _ in pieces) - 1)
 
 
 def _start(box: Box) -> np.ndarray:
