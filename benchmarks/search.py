@@ -15,6 +15,7 @@ from tqdm import tqdm
 from benchmarks.tasks import dice_by_class, find_cases
 from benchmarks.trials import print_table, trial_parser
 from monai_cylindrical import Model, read_scan
+from monai_cylindrical.cleanup import to_prediction
 from monai_cylindrical.io.align import bounding_box
 from monai_cylindrical.io.discover import scan_name
 from monai_cylindrical.scan import Scan
@@ -26,9 +27,11 @@ _AGREEMENT = "at least 0.995"
 
 def counted(model: Model, scan: Scan, search: Search, mask: np.ndarray | None = None) -> tuple[np.ndarray, int]:
     """The label map, and how many poles the network was given for it."""
-    batches = []
+    batches, prepared, empty = [], model.prepare(scan), np.zeros_like(scan.voxels, np.uint8)
     with model.network.register_forward_pre_hook(lambda _, inputs: batches.append(len(inputs[0]))):
-        return model.predict(scan, search, mask).labels, sum(batches)
+        # Not `predict`, which skips the cleanup under a mask: both sides of a comparison must have it.
+        found = prepared.search(model, search, prepared.mask(mask))
+        return to_prediction(found, prepared.grid, model.classes, model.description.cleanup, empty).labels, sum(batches)
 
 
 def around_organs(labels: np.ndarray, scan: Scan) -> np.ndarray:
@@ -40,14 +43,13 @@ def around_organs(labels: np.ndarray, scan: Scan) -> np.ndarray:
 
 
 def search_rows(model: Model, path: Path) -> Iterator[list[object]]:
-    """With a mask no piece is dropped, so there the coarse-to-fine search is run again with the same mask."""
     scan, own = read_scan(path), model.description.search
     searched = counted(model, scan, own)
     mask = around_organs(searched[0], scan)
     pairs = {"Whole scan, the model's step": (searched, counted(model, scan, replace(own, coarsest=1)))}
     if mask.any():
         every = replace(own, coarsest=1, step=1)
-        pairs["Around the organs, every voxel a pole"] = tuple(counted(model, scan, s, mask) for s in (own, every))
+        pairs["Every voxel around the organs a pole"] = searched, counted(model, scan, every, mask)
     for name, ((labels, poles), (dense, dense_poles)) in pairs.items():
         worst = min(dice_by_class(labels, dense, model.classes).values(), default=1.0)
         yield [scan_name(path), name, f"{worst:.4f}", _AGREEMENT, f"{poles:,}", f"{dense_poles:,}"]

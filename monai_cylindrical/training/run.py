@@ -131,7 +131,15 @@ def make_trainer(
     batches = PoleBatches([scan.labelled for scan in training], recipe, Random(stream, device))
     trained_on = [scan for scan in training if scan.truth is not None]
     sparse = any(scan.labelled.sparse for scan in training)
-    selection = Selection(model, validation, trained_on, recipe, has_to_beat_start=fine_tuning, sparse=sparse)
+    anchor = None
+    if start_from and fine_tuning:
+        # Weights that fit a few new scans wholly have forgotten the old ones, so each side counts by its scans.
+        earlier = start_from.record.get("scans_behind", start_from.record.get("training_scans", 0))
+        model.record["scans_behind"] = max(earlier, len(training))
+        anchor = None if recipe.learning_rate else (start_from, len(training) / (len(training) + earlier))
+    selection = Selection(
+        model, validation, trained_on, recipe, has_to_beat_start=fine_tuning, sparse=sparse, anchor=anchor
+    )
     return PoleTrainer(model, batches, selection, budget, folder, ranks, fine_tuning=fine_tuning, **engine_options)
 
 

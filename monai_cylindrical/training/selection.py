@@ -6,6 +6,8 @@ from dataclasses import replace
 from statistics import fmean
 from typing import Any
 
+import torch
+
 from monai_cylindrical.description import Description
 from monai_cylindrical.model import Model
 from monai_cylindrical.training.data import LoadedScan
@@ -25,6 +27,7 @@ class Selection:
         trained_on: scans that also have a say: those just corrected, or the only ones that there are.
         has_to_beat_start: the model is in use as it is now, so that is the first best.
         sparse: the training labels are.
+        anchor: another model, and how much of the way from its weights to the trained ones is scored and kept.
 
     Attributes:
         seconds: how long scoring takes.
@@ -39,9 +42,10 @@ class Selection:
         *,
         has_to_beat_start: bool = False,
         sparse: bool = False,
+        anchor: tuple[Model, float] | None = None,
     ) -> None:
         self._model, self._held_out, self._has_to_beat_start = model, len(held_out), has_to_beat_start
-        scans, self._sparse = [*held_out, *trained_on], sparse
+        scans, self._sparse, self._anchor = [*held_out, *trained_on], sparse, anchor
         poles = recipe.validation_poles
         self._evaluator = PoleEvaluator(model, scans, poles) if poles else ScanEvaluator(model, scans)
         self._key, self._title = ("pole_accuracy", "pole accuracy") if poles else ("dice", "Dice")
@@ -63,6 +67,20 @@ class Selection:
 
     def consider(self, standing: dict[str, Any]) -> tuple[dict[str, float], bool]:
         """The figures to log, the overall one first, and whether this is the best model so far."""
+        if self._anchor is None:
+            return self._consider(standing)
+        start, share = self._anchor
+        trained = [weights.detach().clone() for weights in self._model.parameters()]
+        with torch.no_grad():
+            try:
+                for weights, first in zip(self._model.parameters(), start.parameters(), strict=True):
+                    weights.lerp_(first.to(weights.device), 1 - share)
+                return self._consider(standing)
+            finally:
+                for weights, own in zip(self._model.parameters(), trained, strict=True):
+                    weights.copy_(own)
+
+    def _consider(self, standing: dict[str, Any]) -> tuple[dict[str, float], bool]:
         started = time.monotonic()
         scores, description = self._score()
         self.seconds = time.monotonic() - started

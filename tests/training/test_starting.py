@@ -4,6 +4,7 @@ import torch
 from scipy import ndimage
 
 from monai_cylindrical.errors import InputError
+from monai_cylindrical.model import Model
 from monai_cylindrical.training import Recipe
 from monai_cylindrical.training.starting import starting_model
 from monai_cylindrical.window import Window
@@ -54,3 +55,13 @@ def test_new_classes_get_a_window_of_their_own(tiny_model):
     lung = Window(-1000, 275)
     assert starting_model({1: "lung"}, Recipe(), tiny_model, lambda: lung).description.window == lung
     assert starting_model(tiny_model.classes, Recipe(), tiny_model, lambda: lung).description.window != lung
+
+
+def test_fine_tuning_keeps_only_the_new_scans_share_of_the_change(trainer_for, tiny_model, tmp_path):
+    data = save_phantoms(tmp_path, [7], lambda scan, labels: ndimage.grey_dilation(labels, (3, 3, 1)))
+    trainer = trainer_for(data, start_from=tiny_model, classes=None, epochs=20, recipe={"learning_rate": None})
+    trainer.run()
+    kept, share = Model.load(trainer.folder.model_path, "cpu"), 1 / (1 + tiny_model.record["training_scans"])
+    assert kept.record["steps"] and kept.record["scans_behind"] == tiny_model.record["training_scans"]
+    for found, first, last in zip(kept.parameters(), tiny_model.parameters(), trainer.model.parameters(), strict=True):
+        torch.testing.assert_close(found, first + share * (last - first))
