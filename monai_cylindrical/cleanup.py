@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from monai_cylindrical.classes import Classes
-from monai_cylindrical.geometry.grid import Grid, as_box
+from monai_cylindrical.geometry.grid import Grid, as_box, box_ends
 from monai_cylindrical.pieces import find_pieces, without_leaks
 from monai_cylindrical.prediction import Prediction, Region
 from monai_cylindrical.scan import Box
@@ -46,11 +46,12 @@ def to_prediction(
     for channel, label in enumerate(classes, start=1):
         if not (kept := _kept(parts, channel, rules.get(label, Cleanup()), grid)):
             continue
-        (own, rival), box = grid.to_scan(*kept[:2])
+        contest, on_grid, left_out = kept
+        (own, rival), box = grid.to_scan(contest, on_grid)
         wins = (own > rival).cpu().numpy()
         if wins.any():
             np.copyto(labels[box], label, where=wins)
-            regions[label] = Region(box, own.cpu().numpy(), left_out=kept[2])
+            regions[label] = Region(box, own.cpu().numpy(), left_out)
     return Prediction(labels, classes, regions)
 
 
@@ -68,7 +69,7 @@ def _kept(
 ) -> tuple[torch.Tensor, Box, float] | None:
     """The class's probability and its strongest rival's, their box around the kept pieces, and `left_out`."""
     pieces = [
-        (piece, _start(box) + _start(piece.box), part)
+        (piece, box_ends(box)[0] + box_ends(piece.box)[0], part)
         for part, (box, probabilities, winners) in enumerate(parts)
         for piece in find_pieces(winners == channel, probabilities[channel].cpu().numpy(), rule.min_ml / grid.voxel_ml)
     ]
@@ -87,14 +88,11 @@ def _kept(
     contest = parts[0][1].new_zeros((2, *kept.shape))
     contest[1] = 1
     for box, probabilities, winners in (parts[part] for part in {part for _, _, part in pieces}):
-        first, end = np.maximum(start, _start(box)), np.minimum(stop, [edge.stop for edge in box])
-        source, target = as_box(first - _start(box), end - _start(box)), as_box(first - start, end - start)
+        low, high = box_ends(box)
+        first, end = np.maximum(start, low), np.minimum(stop, high)
+        source, target = as_box(first - low, end - low), as_box(first - start, end - start)
         shared = probabilities[(slice(None), *source)]
         dropped = torch.from_numpy((winners[source] == channel) & ~kept[target]).to(shared.device)
         contest[0][target] = shared[channel].masked_fill(dropped, 0)
         contest[1][target] = torch.cat([shared[:channel], shared[channel + 1 :]]).amax(dim=0)
     return contest, as_box(start, stop), float(found_weight / sum(piece.weight for piece, _, _ in pieces) - 1)
-
-
-def _start(box: Box) -> np.ndarray:
-    return np.array([edge.start for edge in box])

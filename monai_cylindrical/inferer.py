@@ -12,7 +12,7 @@ from monai.inferers import Inferer
 
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.geometry.cylinder import Nest, as_nest
-from monai_cylindrical.geometry.grid import as_box
+from monai_cylindrical.geometry.grid import as_box, box_ends
 from monai_cylindrical.inference import PreparedScan
 from monai_cylindrical.model import Model
 from monai_cylindrical.networks import probe
@@ -138,7 +138,7 @@ def _probabilities(
         result = torch.zeros((classes, *grid.scan_shape), device=device)
         for box, probabilities in prepared.search(call, search, prepared.mask(inside)):
             # With a rim of nothing around each box, neighbours add up to what one interpolation would give.
-            start, stop = np.array([(edge.start, edge.stop) for edge in box]).T
+            start, stop = box_ends(box)
             before, after = (start > 0).astype(int), (stop < grid.shape).astype(int)
             rimmed = torch.nn.functional.pad(probabilities[1:], np.c_[before, after][::-1].ravel().tolist())
             values, where = grid.to_scan(rimmed, as_box(start - before, stop + after))

@@ -10,7 +10,7 @@ import torch
 from scipy import ndimage
 
 from monai_cylindrical.errors import InputError
-from monai_cylindrical.geometry.grid import Shape, as_box
+from monai_cylindrical.geometry.grid import Shape, as_box, box_ends
 from monai_cylindrical.geometry.sampling import block_offsets
 from monai_cylindrical.scan import Box
 from monai_cylindrical.settings import check_range
@@ -112,7 +112,7 @@ def run_search(
         allowed = _any_in_cell(mask, stride)
         verdicts, unsettled = verdicts * allowed, unsettled & allowed
     for cells in _disjoint_boxes((verdicts != 0) | unsettled):
-        start, stop = np.array([(edge.start, edge.stop) for edge in cells]).T * stride
+        start, stop = box_ends(cells) * stride
         box = as_box(start, np.minimum(stop, classifier.shape))
         probabilities = _vote(classifier, search.step, box, verdicts[cells], unsettled[cells], stride)
         if mask is not None:

@@ -144,7 +144,7 @@ class Grid:
 
     def to_scan(self, values: torch.Tensor, box: Box) -> tuple[torch.Tensor, Box]:
         """Channels that fill a box of this grid, interpolated in the box of the scan that covers it."""
-        start, stop = np.array([(edge.start, edge.stop) for edge in box]).T
+        start, stop = box_ends(box)
         corners = apply_affine(np.linalg.inv(self.ijk_from_scan), _corners(start - 0.5, stop - 0.5))
         first = np.ceil(corners.min(axis=0) - 1e-3).clip(0, self.scan_shape).astype(int)
         end = np.floor(corners.max(axis=0) + 1 + 1e-3).clip(first, self.scan_shape).astype(int)
@@ -179,6 +179,11 @@ def warp(
 def as_box(start: Sequence[int] | np.ndarray, stop: Sequence[int] | np.ndarray) -> Box:
     i, j, k = (slice(int(first), int(end)) for first, end in zip(start, stop, strict=True))
     return i, j, k
+
+
+def box_ends(box: Box) -> np.ndarray:
+    """2 x 3: its start and its stop, as `as_box` takes them."""
+    return np.array([(edge.start, edge.stop) for edge in box]).T
 
 
 def _resize(planes: torch.Tensor, shape: Shape) -> torch.Tensor:

@@ -40,15 +40,11 @@ def wrong_sides(
     }
     right_mm = {label: centre for label, centre in found.items() if centre is not None}
     pairs = [(left, right) for left, right in twins(classes) if left in right_mm and right in right_mm]
-    wrong: dict[tuple[int, ...], str] = {
-        (
-            left,
-            right,
-        ): f"{classes[left]!r} ({left}) lies {right_mm[left] - right_mm[right]:.0f} mm to the patient's right of"
-        f" {classes[right]!r} ({right})"
-        for left, right in pairs
-        if right_mm[left] > right_mm[right]
-    }
+    wrong: dict[tuple[int, ...], str] = {}
+    for left, right in pairs:
+        if (past_mm := right_mm[left] - right_mm[right]) > 0:
+            where = f"{past_mm:.0f} mm to the patient's right of {classes[right]!r} ({right})"
+            wrong[left, right] = f"{classes[left]!r} ({left}) lies {where}"
     single = sorted(set(right_mm).difference(*pairs))
     if single and (midline_mm := _midline_mm(scan)) is not None:
         for label in single:
