@@ -23,13 +23,16 @@ class Cleanup:
     Attributes:
         largest: only one, and without whatever hangs on it by a narrow, doubtful neck.
         min_ml: none smaller than this. A voxel counts by how sure it is.
+        compact: the organ has no thin parts, so `largest` also drops what hangs on it by a thin neck that is sure.
     """
 
     largest: bool = False
     min_ml: float = 0.0
+    compact: bool = False
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "largest", check_flag("largest", self.largest))
+        for name in ("largest", "compact"):
+            object.__setattr__(self, name, check_flag(name, getattr(self, name)))
         object.__setattr__(self, "min_ml", float(check_range("min_ml", self.min_ml, 0, 1e5)))
 
 
@@ -78,7 +81,7 @@ def _kept(
     found_weight = sum(piece.weight for piece, _, _ in pieces)
     if rule.largest:
         piece, start, part = max(pieces, key=lambda found: found[0].weight)
-        pieces = [(without_leaks(piece), start, part)]
+        pieces = [(without_leaks(piece, compact=rule.compact), start, part)]
     start = np.maximum(np.min([first for _, first, _ in pieces], axis=0) - _RIM, 0)
     stop = np.minimum(np.max([first + piece.inside.shape for piece, first, _ in pieces], axis=0) + _RIM, grid.shape)
     kept = np.zeros(stop - start, bool)

@@ -8,6 +8,7 @@ from scipy import ndimage
 from monai_cylindrical.scan import Box
 
 _CORE = 0.85  # the probability of the voxels that a piece is built around
+_THICK_CORE, _THICKNESS = 0.9, 5  # the same for a compact organ, as the mean over a cube of so many voxels
 _NECK = 0.5  # the most that a neck's area can be, beside the face of a cube as large as what hangs on it
 _LEAK = 0.02  # anything smaller than this share of a piece is not worth cutting off
 
@@ -40,13 +41,24 @@ def find_pieces(inside: np.ndarray, probability: np.ndarray, least_weight: float
     ]
 
 
-def without_leaks(piece: Piece) -> Piece:
+def without_leaks(piece: Piece, *, compact: bool = False) -> Piece:
     """Cut off a look-alike that touches the organ, such as a loop of bowel on a kidney.
 
-    It shows as a second core of sure voxels. Each voxel goes to its nearest core, and another core's share is dropped
-    only if it joins the main one by a neck, so an organ with a doubtful stretch in its middle stays whole.
+    It shows as a second core of sure voxels. The cores of a `compact` organ must also be thick, so a thin neck parts
+    them however sure it is. That would cut a vessel or a pancreas in two.
     """
-    core = piece.inside & (piece.probability > _CORE)
+    piece = _main_part(piece, piece.inside & (piece.probability > _CORE))
+    if not compact:
+        return piece
+    around = ndimage.uniform_filter(piece.probability * piece.inside, _THICKNESS, mode="constant")
+    return _main_part(piece, piece.inside & (around > _THICK_CORE))
+
+
+def _main_part(piece: Piece, core: np.ndarray) -> Piece:
+    """Each voxel goes to its nearest core, and a lesser core's share is dropped only if it hangs on by a neck.
+
+    So an organ with a doubtful stretch in its middle stays whole.
+    """
     cores, count = ndimage.label(core)
     sizes = np.bincount(cores[core], minlength=1)
     if count < 2 or np.sort(sizes)[-2] < sizes.max() * _LEAK / 10:

@@ -13,7 +13,7 @@ from monai_cylindrical.errors import InputError
 from monai_cylindrical.geometry.grid import Shape, as_box, box_ends
 from monai_cylindrical.geometry.sampling import block_offsets
 from monai_cylindrical.scan import Box
-from monai_cylindrical.settings import check_range
+from monai_cylindrical.settings import check_flag, check_range
 
 _DOUBT = -1  # a cell's verdict, where it is not a class
 
@@ -22,8 +22,8 @@ _DOUBT = -1  # a cell's verdict, where it is not a class
 class Search:
     """How poles are placed.
 
-    A lattice of stride `s` has one pole in the middle of each cell of `s ** 3` voxels. The first lattice is classified
-    whole. Each later one, twice as fine, is classified only in cells that are in doubt or that border another class.
+    A lattice of stride `s` has one pole in the middle of each cell of `s ** 3` voxels. The first lattice covers the
+    volume. Each later one, twice as fine, is classified only in cells that are in doubt or that border another class.
 
     Attributes:
         coarsest: the first stride, a power of two. With 1 there is no search, and every voxel is classified.
@@ -34,6 +34,7 @@ class Search:
         floor: the first lattice leaves out poles whose surroundings are darker than this share of the window, such
             as air and fat. Later lattices still follow an organ there.
         batch_samples: how many samples the network gets at a time.
+        checkered: the first lattice takes every second cell, and the others only beside what it finds there.
     """
 
     coarsest: int = 8
@@ -42,10 +43,12 @@ class Search:
     hint: float = 0.4
     floor: float = 0.0
     batch_samples: int = 2**20
+    checkered: bool = False
 
     def __post_init__(self) -> None:
         step = np.broadcast_to(self.step, 3).tolist()
         object.__setattr__(self, "step", tuple(check_range("step", each, 1, 2048, whole=True) for each in step))
+        object.__setattr__(self, "checkered", check_flag("checkered", self.checkered))
         check_range("sure", self.sure, 0.5, 1)
         check_range("floor", self.floor, 0, 1)
         check_range("hint", self.hint, 0, 0.5)
@@ -141,7 +144,11 @@ def _first_lattice(classifier: Classifier, stride: int, search: Search, mask: to
     cells = wanted.nonzero()
     if classifier.worth_a_look:
         cells = cells[classifier.worth_a_look(classifier.poles(cells, stride))]
+    later = (cells.sum(dim=1) % 2 == 1) & search.checkered
+    cells, between = cells[~later], cells[later]
     verdicts[cells.unbind(1)] = _judge(classifier, cells, stride, search)
+    between = between[_borders(verdicts, wanted)[between.unbind(1)]]
+    verdicts[between.unbind(1)] = _judge(classifier, between, stride, search)
     return verdicts
 
 

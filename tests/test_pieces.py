@@ -9,10 +9,10 @@ def ball(x, radius):
     return (X - x) ** 2 + (Y - 15) ** 2 + (Z - 15) ** 2 <= radius**2
 
 
-def cleaned(probability):
+def cleaned(probability, **options):
     (piece,) = find_pieces(probability > 0.5, probability, 0)
     whole = np.zeros(probability.shape, bool)
-    whole[piece.box] = without_leaks(piece).inside
+    whole[piece.box] = without_leaks(piece, **options).inside
     return whole
 
 
@@ -30,11 +30,24 @@ def test_a_look_alike_on_a_doubtful_neck_is_cut_off():
 def test_an_organ_with_a_doubtful_middle_stays_whole():
     probability = np.where((X > 28) & (X < 34), 0.6, 0.99) * (rod(12) | ball(15, 12) | ball(45, 12))
     assert np.array_equal(cleaned(probability), probability > 0.5)
+    assert np.array_equal(cleaned(probability, compact=True), probability > 0.5)
 
 
 def test_a_sure_neck_is_not_cut():
     organ = ball(15, 13) | ball(42, 10) | rod(2)
     assert np.array_equal(cleaned(0.99 * organ), organ)
+
+
+def test_a_compact_organ_loses_what_hangs_on_a_thin_sure_neck():
+    organ, other = ball(15, 13), ball(42, 10)
+    kept = cleaned(0.99 * (organ | other | rod(2)), compact=True)
+    assert kept[organ].all()
+    assert not kept[other].any()
+
+
+def test_a_compact_organ_keeps_a_bulge_and_a_thin_tail():
+    for organ in (ball(15, 13) | ball(30, 8), ball(15, 13) | rod(2)):
+        assert np.array_equal(cleaned(0.99 * organ, compact=True), organ)
 
 
 def test_a_hesitant_blob_weighs_less_than_a_smaller_sure_one():

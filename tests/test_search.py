@@ -89,3 +89,13 @@ def test_a_mask_of_one_slice_gives_that_slice_of_the_whole_result(coarsest, k):
 def test_a_step_that_would_skip_voxels_is_refused():
     with pytest.raises(InputError, match="skip voxels"):
         search_for(np.zeros(SHAPE, int), block=3, step=4)
+
+
+@given(st.tuples(*(st.integers(0, count - 1) for count in SHAPE)), st.floats(13, 18))
+def test_a_checkered_first_lattice_finds_a_large_ball_as_the_full_one_does(centre, radius):
+    full, checkered = (search_for(ball(centre, radius), 5, step=2, checkered=each)[0] for each in (False, True))
+    np.testing.assert_array_equal(checkered, full)
+
+
+def test_a_checkered_first_lattice_costs_half():
+    assert sum(search_for(np.zeros(SHAPE, int), checkered=True)[1]) == 6 * 5 * 5 / 2

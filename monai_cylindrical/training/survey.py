@@ -21,6 +21,7 @@ from monai_cylindrical.window import Window
 _MARGIN_HU = 50
 _HIGHEST_FLOOR = 0.15  # -65 HU in the usual window
 _WHOLE = 0.9  # a class is in one piece if its largest has this share: labels have specks too
+_COMPACT = 0.35  # in BTCV a kidney, liver or spleen has about 0.5, a stomach 0.3, a pancreas 0.1 and the aorta 0.03
 
 
 def value_ranges(scan: Scan, channels: np.ndarray) -> np.ndarray:
@@ -50,6 +51,7 @@ class Pieces:
     Attributes:
         voxels: the sizes of its pieces, largest first and without specks.
         darkest: the `PreparedScan.surroundings` that all but a twentieth of its voxels exceed.
+        compactness: its volume over that of a ball whose voxels are spread as widely.
     """
 
     voxels: list[int]
@@ -57,6 +59,7 @@ class Pieces:
     sparse: bool
     darkest: float = 0.0
     centre_mm: tuple[float, ...] = (0, 0, 0)
+    compactness: float = 0.0
 
     @property
     def whole(self) -> bool:
@@ -72,9 +75,11 @@ def find_pieces(scan: LabelledScan) -> dict[int, Pieces]:
         box = bounding_box(inside)
         assert box
         counts = inside[box]
-        some = torch.from_numpy(np.argwhere(counts)[::7] + [edge.start for edge in box]).to(scan.device)
-        darkest = float(np.quantile(scan.prepared.surroundings(some).cpu().numpy(), 0.05))
-        centre_mm = tuple(apply_affine(scan.prepared.grid.ras_from_ijk, some.cpu().numpy().mean(axis=0)))
+        some = np.argwhere(counts)[::7] + [edge.start for edge in box]
+        darkest = float(np.quantile(scan.prepared.surroundings(torch.from_numpy(some).to(scan.device)).cpu(), 0.05))
+        centre_mm = tuple(apply_affine(scan.prepared.grid.ras_from_ijk, some.mean(axis=0)))
+        # A ball's voxels vary by 3/5 of its squared radius, and a single voxel is a cube that varies by 1/4.
+        ball = 4 / 3 * np.pi * (5 / 3 * (some.var(axis=0).sum() + 1 / 4)) ** 1.5
         if sparse:
             counts = min(
                 (counts.sum(axis=axis) for axis in range(3)), key=lambda shadow: shadow.sum() / np.count_nonzero(shadow)
@@ -83,9 +88,8 @@ def find_pieces(scan: LabelledScan) -> dict[int, Pieces]:
         sizes = np.sort(np.bincount(numbered.ravel())[1:])[::-1]
         if sparse:
             sizes = (0.75 * sizes**1.5).astype(int) + 1  # of a ball with that shadow
-        found[channel] = Pieces(
-            sizes[sizes >= sizes[0] / 100].tolist(), scan.prepared.grid.voxel_ml, sparse, darkest, centre_mm
-        )
+        voxels = sizes[sizes >= sizes[0] / 100].tolist()
+        found[channel] = Pieces(voxels, scan.prepared.grid.voxel_ml, sparse, darkest, centre_mm, voxels[0] / ball)
     return found
 
 
@@ -96,7 +100,8 @@ def derive_cleanup(scans: Sequence[dict[int, Pieces]], classes: Classes) -> dict
         if seen := [scan[channel] for scan in scans if channel in scan]:
             largest = sum(pieces.whole for pieces in seen) >= 0.8 * len(seen)
             sizes_ml = [pieces.voxels[0 if largest else -1] * pieces.voxel_ml for pieces in seen]
-            rules[label] = Cleanup(largest, round(min(0.05 * median(sizes_ml), 0.25 * min(sizes_ml)), 3))
+            compact = largest and bool(median(pieces.compactness for pieces in seen) > _COMPACT)
+            rules[label] = Cleanup(largest, round(min(0.05 * median(sizes_ml), 0.25 * min(sizes_ml)), 3), compact)
     return rules
 
 
@@ -114,15 +119,20 @@ def look_mirrored(scans: Sequence[dict[int, Pieces]], pairs: Sequence[tuple[int,
 
 
 def derive_search(scans: Sequence[dict[int, Pieces]], block: tuple[int, ...]) -> Search:
-    """A first lattice with about four poles in the smallest piece that counts, and blocks that overlap by half."""
+    """A first lattice with about four poles in the smallest piece that counts, and blocks that overlap by half.
+
+    It is checkered only if sixteen poles then remain in that piece.
+    """
     sizes = [
         max(pieces.voxels[0 if pieces.whole else -1], 4 * 4**3 * pieces.sparse)
         for scan in scans
         for pieces in scan.values()
     ]
-    coarsest = next(stride for stride in (8, 4, 2, 1) if stride == 1 or 4 * stride**3 <= min(sizes, default=10**6))
+    smallest = min(sizes, default=10**6)
+    coarsest = next(stride for stride in (8, 4, 2, 1) if stride == 1 or 4 * stride**3 <= smallest)
     i, j, k = (max(1, size // 2) for size in block)
     # Never above fat, whatever the training scans show: another patient's organ may not be enhanced.
     floor = min(0.8 * min((pieces.darkest for scan in scans for pieces in scan.values()), default=0), _HIGHEST_FLOOR)
     # Without any lattice before the last, the whole scan would be classified at full cost.
-    return Search(max(coarsest, min(8, 2 ** max(i, j, k).bit_length())), (i, j, k), floor=round(floor, 3))
+    coarsest = max(coarsest, min(8, 2 ** max(i, j, k).bit_length()))
+    return Search(coarsest, (i, j, k), floor=round(floor, 3), checkered=smallest >= 32 * coarsest**3)

@@ -54,6 +54,22 @@ def test_the_derived_cleanup_keeps_a_thin_slanting_structure_that_is_predicted_p
     np.testing.assert_array_equal(to_prediction(found, prepared.grid, classes, rules, 0 * labels).labels, labels)
 
 
+def test_a_ball_is_compact_and_a_tube_of_the_same_width_is_not():
+    i, j, k = np.ogrid[:30, :30, :70]
+    ball, tube = (i - 8) ** 2 + (j - 8) ** 2 + (k - 30) ** 2 < 36, (i - 21) ** 2 + (j - 21) ** 2 + 0 * k < 36
+    labels = (ball + 2 * tube).astype(np.uint8)
+    prepared = PreparedScan.of(Scan(labels, np.diag([6.0, 6, 6, 1])), as_nest(NEST), None)
+    pieces = find_pieces(LabelledScan(prepared, torch.from_numpy(labels), (1, 1, 1)))
+    assert pieces[1].compactness == pytest.approx(1, abs=0.1)
+    assert [rule.compact for rule in derive_cleanup([pieces], {1: "ball", 2: "tube"}).values()] == [True, False]
+
+
+def test_the_first_lattice_is_checkered_only_if_every_organ_is_large():
+    large, small = ({1: Pieces([voxels], 0.003, False)} for voxels in (50_000, 5_000))
+    assert derive_search([large], (5, 5, 5)).checkered
+    assert not derive_search([large, small], (5, 5, 5)).checkered
+
+
 def test_the_first_lattice_is_finer_for_a_smaller_organ():
     large, small = ({1: Pieces([voxels], 0.003, False)} for voxels in (50_000, 100))
     assert (
