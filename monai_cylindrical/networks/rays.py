@@ -15,6 +15,8 @@ class RayNet(nn.Module):
         features: of each ray.
         width, depth: of the MLP, whose residual blocks have two layers each.
         block: the edge of the cube of voxels that each pole names.
+        dropout: the share of rays that training hides, in all cylinders but the first two. The wide ones would
+            otherwise learn the few training patients by heart.
     """
 
     def __init__(
@@ -26,6 +28,7 @@ class RayNet(nn.Module):
         width: int = 256,
         depth: int = 2,
         block: int = 5,
+        dropout: float = 0.0,
     ) -> None:
         super().__init__()
         limits = {"features": (features, 256), "width": (width, 2048), "depth": (depth, 16), "block": (block, 9)}
@@ -35,6 +38,7 @@ class RayNet(nn.Module):
         check_range("weights of the first layer", cylinders * rays * features * width, 1, 2**26)
         self.classes, self.block = classes, block
         self.rays = nn.ModuleList(nn.Linear(samples, features) for _ in range(cylinders))
+        self.dropout = nn.Dropout1d(check_range("dropout", dropout, 0, 0.9))
         self.join = nn.Sequential(*_layer(cylinders * rays * features, width))
         self.residuals = nn.ModuleList(
             nn.Sequential(*_layer(width, width), nn.Linear(width, width, bias=False)) for _ in range(depth)
@@ -42,7 +46,10 @@ class RayNet(nn.Module):
         self.head = nn.Sequential(nn.BatchNorm1d(width), nn.ReLU(inplace=True), nn.Linear(width, classes * block**3))
 
     def forward(self, patches: torch.Tensor) -> torch.Tensor:
-        rays = [layer((patches[:, index] - 0.4).mul_(4)).flatten(1) for index, layer in enumerate(self.rays)]
+        rays = []
+        for index, layer in enumerate(self.rays):
+            features = layer((patches[:, index] - 0.4).mul_(4))
+            rays.append((features if index < 2 else self.dropout(features)).flatten(1))
         state = self.join(torch.cat(rays, dim=1).relu_())
         for residual in self.residuals:
             state = state + residual(state)

@@ -2,7 +2,7 @@
 
 import hashlib
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -19,12 +19,12 @@ from monai_cylindrical.randomness import Random
 from monai_cylindrical.settings import build, check_flag, check_range
 from monai_cylindrical.training.batches import PoleBatches
 from monai_cylindrical.training.budget import Budget
-from monai_cylindrical.training.data import Names, Source, Sources, load_scans, mirror_pairs
+from monai_cylindrical.training.data import LoadedScan, Names, Source, Sources, load_scans, mirror_pairs
 from monai_cylindrical.training.folder import RunFolder
 from monai_cylindrical.training.recipe import Recipe
 from monai_cylindrical.training.selection import Selection
 from monai_cylindrical.training.sparse import Labelling
-from monai_cylindrical.training.starting import same_classes, starting_model
+from monai_cylindrical.training.starting import DEFAULT_NETWORK, same_classes, starting_model
 from monai_cylindrical.training.survey import derive_cleanup, derive_search, look_mirrored
 from monai_cylindrical.training.trainer import PoleTrainer
 
@@ -82,49 +82,22 @@ def make_trainer(
         raise InputError("nowhere to put the model: pass --output_dir")
     folder = RunFolder(output_dir, overwrite=check_flag("overwrite", overwrite), resume=check_flag("resume", resume))
     fine_tuning = start_from is not None and same_classes(start_from.classes, sources.classes)
+    record = {"version": __version__, "seed": seed, "fine_tuned": bool(start_from)}
 
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed)
-        model = starting_model(sources.classes, recipe, start_from, sources.window).to(device).eval()
-    if folder.resumed:
-        with naming(folder.checkpoint_path):
-            model.load_state_dict(folder.resumed["current"]["model"])
-            _check_same_run(folder.resumed["current"]["record"], seed, start_from is not None)
+    model = _first_model(sources, recipe, start_from, folder, record).to(device).eval()
     _, block = probe(model, model.description.nest.patch_shape, device)
-
     also_scored = sources.train[-_TRAINING_SCANS_SCORED:] if fine_tuning or not sources.val else []
     training, validation = ranks.on_each(
         lambda: load_scans(
             sources, [*sources.val, *also_scored], model.description, recipe, block, device, all_classes=not fine_tuning
         )
     )
-    counts = torch.stack([scan.labelled.voxel_counts for scan in training]).cpu()
-    if not counts[:, 0].any():
-        raise InputError("no training label marks any background, so the model could only learn to label everything")
-    # It tells one training set from another even after the files have moved.
-    data_digest = hashlib.sha256(counts.numpy().tobytes()).hexdigest()[:16]
-    if folder.resumed and folder.resumed["current"]["record"].get("data", data_digest) != data_digest:
-        raise InputError(f"{folder.checkpoint_path}: that run had other training labels: pass --overwrite True instead")
+    model.record = record | {"training_scans": len(training), "data": _data_digest(training)}
+    _check_same_run(folder, model.record)
     logger.info(
         "training on %d scans for %s", len(training), ", ".join(f"{i}: {n}" for i, n in sources.classes.items())
     )
-    pieces, described = [scan.pieces for scan in training], model.description
-    if recipe.mirror is None and not look_mirrored(pieces, mirror_pairs(sources.classes, None) or []):
-        for scan in training:
-            scan.labelled.mirrored = None
-    if not fine_tuning:
-        described = replace(
-            described, search=derive_search(pieces, block), cleanup=derive_cleanup(pieces, sources.classes)
-        )
-    cleanup = dict.fromkeys(sources.classes, recipe.cleanup) if recipe.cleanup else described.cleanup
-    model.description = replace(described, search=recipe.search or described.search, cleanup=cleanup)
-    model.record = {
-        "version": __version__,
-        "training_scans": len(training),
-        "data": data_digest,
-        "seed": seed,
-        "fine_tuned": bool(start_from),
-    }
+    _follow_labels(model, training, recipe, block, fine_tuning=fine_tuning)
 
     # Each process, and each resumed part of a run, draws other examples.
     stream = hash((seed, ranks.rank, folder.resumed["steps"] if folder.resumed else 0)) % 2**32
@@ -143,9 +116,56 @@ def make_trainer(
     return PoleTrainer(model, batches, selection, budget, folder, ranks, fine_tuning=fine_tuning, **engine_options)
 
 
-def _check_same_run(record: Mapping[str, Any], seed: int, fine_tuned: bool) -> None:
-    """The seed decides which patients are held out, and `start_from` the learning rate."""
-    if record["seed"] != seed:
-        raise InputError(f"that run had the seed {record['seed']}: resume it with the same")
-    if record["fine_tuned"] != fine_tuned:
-        raise InputError(f"that run had {'a' if record['fine_tuned'] else 'no'} start_from: resume it with the same")
+def _first_model(
+    sources: Sources, recipe: Recipe, start: Model | None, folder: RunFolder, record: Mapping[str, Any]
+) -> Model:
+    """With a resumed run's weights, and the network that was the default when that run began."""
+    current = folder.resumed and folder.resumed["current"]
+    network = current["description"]["network"] if current else DEFAULT_NETWORK
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(record["seed"])
+        model = starting_model(sources.classes, recipe, start, sources.window, network)
+    if current:
+        with naming(folder.checkpoint_path):
+            model.load_state_dict(current["model"])
+    _check_same_run(folder, record)
+    return model
+
+
+def _data_digest(training: Sequence[LoadedScan]) -> str:
+    """It tells one training set from another even after the files have moved."""
+    counts = torch.stack([scan.labelled.voxel_counts for scan in training]).cpu()
+    if not counts[:, 0].any():
+        raise InputError("no training label marks any background, so the model could only learn to label everything")
+    return hashlib.sha256(counts.numpy().tobytes()).hexdigest()[:16]
+
+
+def _check_same_run(folder: RunFolder, record: Mapping[str, Any]) -> None:
+    """As far as `record` is known yet. The seed decides who is held out, and `start_from` the learning rate."""
+    if not folder.resumed:
+        return
+    before = {**record, **folder.resumed["current"]["record"]}
+    differences = {
+        "seed": f"the seed {before['seed']}: resume it with the same",
+        "fine_tuned": f"{'a' if before['fine_tuned'] else 'no'} start_from: resume it with the same",
+        "data": "other training labels: pass --overwrite True instead",
+    }
+    for key, difference in differences.items():
+        if key in record and record[key] != before[key]:
+            raise InputError(f"{folder.checkpoint_path}: that run had {difference}")
+
+
+def _follow_labels(
+    model: Model, training: Sequence[LoadedScan], recipe: Recipe, block: tuple[int, ...], *, fine_tuning: bool
+) -> None:
+    """Settle what the recipe leaves open: whether the scans are mirrored, and the model's search and cleanup."""
+    pieces, described = [scan.pieces for scan in training], model.description
+    if recipe.mirror is None and not look_mirrored(pieces, mirror_pairs(model.classes, None) or []):
+        for scan in training:
+            scan.labelled.mirrored = None
+    if not fine_tuning:
+        described = replace(
+            described, search=derive_search(pieces, block), cleanup=derive_cleanup(pieces, model.classes)
+        )
+    cleanup = dict.fromkeys(model.classes, recipe.cleanup) if recipe.cleanup else described.cleanup
+    model.description = replace(described, search=recipe.search or described.search, cleanup=cleanup)

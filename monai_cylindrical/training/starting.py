@@ -15,15 +15,21 @@ from monai_cylindrical.search import Search
 from monai_cylindrical.training.recipe import Recipe
 from monai_cylindrical.window import Window
 
-DEFAULT_NETWORK = {"name": "rays", "features": 24, "width": 256, "depth": 2, "block": 5}
+# A model file spells these out. `RayNet`'s own defaults stand for what older files leave unsaid, and never change.
+DEFAULT_NETWORK = {"name": "rays", "features": 24, "width": 256, "depth": 2, "block": 5, "dropout": 0.4}
 
 
-def starting_model(classes: Classes, recipe: Recipe, start: Model | None, derive_window: Callable[[], Window]) -> Model:
+def starting_model(
+    classes: Classes,
+    recipe: Recipe,
+    start: Model | None,
+    derive_window: Callable[[], Window],
+    default_network: dict[str, Any] = DEFAULT_NETWORK,
+) -> Model:
     """A model for `classes` on the CPU, with whatever `start` has learnt that still applies."""
     if start is None:
         network = recipe.network or {}
-        # The file spells out every setting, so that it does not depend on the defaults of a later release.
-        network = DEFAULT_NETWORK | network if network.get("name", "rays") == "rays" else network
+        network = default_network | network if network.get("name", "rays") == default_network.get("name") else network
         model = Model(
             Description(classes, recipe.nest or default_nest(), recipe.window or derive_window(), network, Search())
         )
