@@ -1,6 +1,7 @@
 """The evaluations that the search saves on the paper's grid: python -m benchmarks.paper_search --data DATA
 
-No network runs. The labels stand in for a perfect one, and a trained model's probabilities for one that has doubts.
+The labels stand in for a perfect network, and the default model's probabilities for one that has doubts. A --model that
+names only its pole, as the paper's do, is run itself.
 """
 
 import math
@@ -15,6 +16,7 @@ from monai_cylindrical.io.discover import scan_name
 from monai_cylindrical.io.labels import read_case
 from monai_cylindrical.model import Model
 from monai_cylindrical.paper.experiments import find_experiment, training_settings
+from monai_cylindrical.scan import Scan
 from monai_cylindrical.search import Classifier, Search, run_search
 from monai_cylindrical.training import Recipe
 
@@ -34,12 +36,22 @@ def saving(organs: torch.Tensor, search: Search) -> list[object]:
     return [f"{sum(asked):,}", round(math.prod(shape) / sum(asked)), int((found != every_voxel).sum())]
 
 
+def own_saving(model: Model, scan: Scan) -> list[object]:
+    prepared, asked = model.prepare(scan), []
+    with model.network.register_forward_pre_hook(lambda _, inputs: asked.append(len(inputs[0]))):
+        model.predict(prepared)
+    return [f"{sum(asked):,}", round(math.prod(prepared.grid.shape) / sum(asked)), None]
+
+
 def main() -> None:
     options = trial_parser(__doc__).parse_args()
     model, rows = Model.load(options.model, options.device), []
     recipe = Recipe(**training_settings(find_experiment("clt-googlenet").config())["recipe"])
     for case in find_dataset(options.data / "btcv" / options.split).cases:
         scan, labels = read_case(case, model.classes)
+        if model.description.network["name"] == "classifier":
+            rows.append([scan_name(case["image"]), None, *own_saving(model, scan)])
+            continue
         grid, prediction = Grid.of(labels.shape, scan.ras_from_ijk, recipe.nest), model.predict(scan)
         stand_ins = {
             "labels": [grid.labels((labels == label).view(np.uint8)).float() for label in model.classes],
