@@ -14,7 +14,7 @@ from monai_cylindrical.io.datasets import find_dataset
 from monai_cylindrical.io.read import read_scan
 from monai_cylindrical.window import Window
 
-SIZE, BATCH, BATCHES = 256, 4, 25
+SIZE, BATCH, BATCHES = 256, 4, 50
 
 
 def main() -> None:

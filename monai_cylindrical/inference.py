@@ -63,7 +63,11 @@ class PreparedScan:
 
     @torch.no_grad()
     def search(
-        self, network: Callable[[torch.Tensor], torch.Tensor], search: Search, mask: torch.Tensor | None = None
+        self,
+        network: Callable[[torch.Tensor], torch.Tensor],
+        search: Search,
+        mask: torch.Tensor | None = None,
+        least_ml: float = 0,
     ) -> Iterator[tuple[Box, torch.Tensor]]:
         """`run_search` with this scan's patches, for a network in evaluation mode."""
         pyramid, nest = self.sampler.pyramid, self.sampler.nest
@@ -82,6 +86,5 @@ class PreparedScan:
 
         skip = above_floor if self.window and search.floor else None
         batch = max(1, samples // math.prod(nest.patch_shape))
-        yield from run_search(
-            Classifier(probabilities, pyramid.shape, classes, block, batch, pyramid.device, skip), search, mask
-        )
+        classifier = Classifier(probabilities, pyramid.shape, classes, block, batch, pyramid.device, skip)
+        yield from run_search(classifier, search, mask, least_ml / self.grid.voxel_ml)

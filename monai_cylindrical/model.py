@@ -11,7 +11,7 @@ import torch
 from torch import nn
 
 from monai_cylindrical.classes import Classes
-from monai_cylindrical.cleanup import to_prediction
+from monai_cylindrical.cleanup import Cleanup, to_prediction
 from monai_cylindrical.description import Description
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.inference import PreparedScan
@@ -119,11 +119,13 @@ class Model(nn.Module):
         if (prepared.sampler.nest, prepared.window) != (self.description.nest, self.description.window):
             raise InputError("the scan was prepared for another nest or window than the model's")
         rules = self.description.cleanup if mask is None else {}
+        least_ml = min(rules.get(label, Cleanup()).min_ml for label in self.classes)
         c_order = isinstance(scan, Scan) and scan.voxels.flags.c_contiguous
         labels = np.zeros(prepared.grid.scan_shape, np.uint8, order="C" if c_order else "F")
         was_training = self.training
         try:
-            found = prepared.search(self.eval().network, search or self.description.search, prepared.mask(mask))
+            network = self.eval().network
+            found = prepared.search(network, search or self.description.search, prepared.mask(mask), least_ml)
             prediction = to_prediction(found, prepared.grid, self.classes, rules, labels)
         finally:
             self.train(was_training)

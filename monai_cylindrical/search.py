@@ -93,11 +93,12 @@ class Classifier:
 
 
 def run_search(
-    classifier: Classifier, search: Search, mask: torch.Tensor | None = None
+    classifier: Classifier, search: Search, mask: torch.Tensor | None = None, least_voxels: float = 0
 ) -> Iterator[tuple[Box, torch.Tensor]]:
     """Disjoint boxes, each with the probabilities of all classes in it. Everywhere else is background.
 
-    With a boolean `mask` of the volume's shape, so is everywhere outside the mask.
+    With a boolean `mask` of the volume's shape, so is everywhere outside the mask. A box of fewer than
+    `least_voxels` is left out, for a caller that would drop so small a piece anyway.
     """
     if any(step > size for step, size in zip(search.step, classifier.block, strict=True)):
         raise InputError(f"a step of {search.step} would skip voxels: the network names a block of {classifier.block}")
@@ -116,6 +117,8 @@ def run_search(
         verdicts, unsettled = verdicts * allowed, unsettled & allowed
     for cells in _disjoint_boxes((verdicts != 0) | unsettled):
         start, stop = box_ends(cells) * stride
+        if (stop - start).prod() < least_voxels:
+            continue
         box = as_box(start, np.minimum(stop, classifier.shape))
         probabilities = _vote(classifier, search.step, box, verdicts[cells], unsettled[cells], stride)
         if mask is not None:

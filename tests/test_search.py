@@ -18,7 +18,7 @@ def ball(centre, radius):
     return np.linalg.norm(PLACES - centre, axis=-1) < radius
 
 
-def search_for(truth, block=1, mask=None, batch=4096, **settings):
+def search_for(truth, block=1, mask=None, batch=4096, least_voxels=0, **settings):
     """The labels that a search finds with a classifier that is always right, and the sizes of its batches."""
     padded, batches = torch.from_numpy(np.pad(truth.astype(int), block, "edge")), []
     offsets = torch.tensor(list(itertools.product(range(block), repeat=3))) - block // 2 + block
@@ -29,7 +29,8 @@ def search_for(truth, block=1, mask=None, batch=4096, **settings):
 
     classifier = Classifier(probabilities, truth.shape, 3, (block,) * 3, batch, torch.device("cpu"))
     labels, visits = np.zeros(truth.shape, int), np.zeros(truth.shape, int)
-    for box, found in run_search(classifier, Search(**settings), None if mask is None else torch.from_numpy(mask)):
+    mask = None if mask is None else torch.from_numpy(mask)
+    for box, found in run_search(classifier, Search(**settings), mask, least_voxels):
         torch.testing.assert_close(found.sum(dim=0), torch.ones(found.shape[1:]))
         labels[box] = found.numpy().argmax(axis=0)
         visits[box] += 1
@@ -99,3 +100,12 @@ def test_a_checkered_first_lattice_finds_a_large_ball_as_the_full_one_does(centr
 
 def test_a_checkered_first_lattice_costs_half():
     assert sum(search_for(np.zeros(SHAPE, int), checkered=True)[1]) == 6 * 5 * 5 / 2
+
+
+def test_a_piece_too_small_to_keep_is_not_refined_and_one_that_is_just_large_enough_is():
+    organ, speck = ball((12, 12, 12), 9), ball((36, 28, 28), 2)
+    (whole, all_batches), (found, batches) = (
+        search_for(organ | speck, 5, step=2, least_voxels=least) for least in (0, organ.sum())
+    )
+    assert whole[speck].all() and sum(batches) < sum(all_batches)
+    np.testing.assert_array_equal(found, whole * ~speck)

@@ -1,5 +1,6 @@
 """A volume at several resolutions, laid out so that any set of samples is one gather."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -73,18 +74,30 @@ class Pyramid:
         indices = centres.view(len(tables), len(poles_ijk) // len(tables), levels, 1) + tables
         return self._values.index_select(0, indices.view(-1)).view(len(poles_ijk), levels, samples)
 
-    def gatherer(self, flat_offsets: torch.Tensor) -> Callable[[torch.Tensor], torch.Tensor]:
-        """`gather` with fixed offsets. For a huge patch on a CPU, it does without an index for each pole's samples."""
+    def gatherer(self, flat_offsets: torch.Tensor, layers: int = 1) -> Callable[[torch.Tensor], torch.Tensor]:
+        """`gather` with fixed offsets. For a huge patch on a CPU, it does without an index for each pole's samples.
+
+        If the samples are `layers` equal layers, evenly spaced, it reads all of them with the indices of the first.
+        """
         huge = flat_offsets.shape[:-1] == (1,) and flat_offsets.numel() >= _HUGE_PATCH
         if not huge or self.device.type != "cpu" or self._values.requires_grad:
             return partial(self.gather, flat_offsets=flat_offsets)
-        return partial(self._gather_each, (flat_offsets[0] + self._origins).long())
+        indices = (flat_offsets + self._origins).long().view(layers, -1)
+        steps = indices.diff(dim=0).unique().tolist()
+        if len(steps) != 1 or steps[0] < 0:
+            layers, indices, steps = 1, indices.view(1, -1), [0]
+        # `torch.gather` shares rows among threads, and an odd number of layers would keep one of two waiting.
+        halves = indices[0].view(math.gcd(indices.shape[1], 2), -1)
+        return partial(self._gather_each, halves.expand(layers, -1, -1), steps[0])
 
-    def _gather_each(self, indices: torch.Tensor, poles_ijk: torch.Tensor) -> torch.Tensor:
-        patches = self._values.new_empty((len(poles_ijk), 1, len(indices)))
+    def _gather_each(self, indices: torch.Tensor, step: int, poles_ijk: torch.Tensor) -> torch.Tensor:
+        layers, halves, _ = indices.shape
+        patches = self._values.new_empty((len(poles_ijk), 1, indices.numel()))
         starts = (poles_ijk.int() // self._shrinks * self._strides).sum(dim=1).tolist()
         for start, patch in zip(starts, patches, strict=True):
-            torch.gather(self._values[start:], 0, indices, out=patch[0])
+            length = len(self._values) - start - (layers - 1) * step
+            source = self._values.as_strided((layers, halves, length), (step, 0, 1), start)
+            torch.gather(source, 2, indices, out=patch.view(indices.shape))
         return patches
 
 

@@ -26,7 +26,8 @@ class Sampler:
         self.pyramid = Pyramid(
             volume, nest.shrinks, own_reach if reach_ijk is None else np.maximum(own_reach, reach_ijk)
         )
-        self._gather = self.pyramid.gatherer(self.pyramid.flatten(torch.from_numpy(nest.offsets_ijk).to(volume.device)))
+        flat_offsets = self.pyramid.flatten(torch.from_numpy(nest.offsets_ijk).to(volume.device))
+        self._gather = self.pyramid.gatherer(flat_offsets, 1 if nest.by_ray else len(nest.cylinders[0].heights))
 
     def __call__(self, poles_ijk: torch.Tensor, offsets_ijk: torch.Tensor | None = None) -> torch.Tensor:
         """N patches of the nest's `patch_shape`, for N x 3 poles that lie inside the volume.

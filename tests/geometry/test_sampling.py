@@ -53,6 +53,15 @@ def test_the_full_preset_equals_the_paper_s_loop():
     assert_equals_the_paper((256, 256, 14), [(100, 141, 7), (255, 0, 0)], 5, 3)
 
 
+@pytest.mark.parametrize("heights", [(-2, 0, 2), (-1, 0, 3), (2, 0, -2), (0, 0, 0)])
+@pytest.mark.parametrize("by_ray", [False, True])
+def test_a_huge_patch_is_the_same_by_the_shortcut_and_by_an_index_for_each_sample(heights, by_ray):
+    nest = Nest((Cylinder(tuple(np.linspace(0, 9, 211)), heights, 211),), by_ray=by_ray)
+    sampler = Sampler(torch.from_numpy(distinct_values((12, 10, 7))), nest)
+    poles = torch.tensor([(0, 0, 0), (5, 4, 3), (11, 9, 6)])
+    assert torch.equal(sampler(poles), sampler(poles, torch.from_numpy(nest.offsets_ijk)))
+
+
 @given(st.tuples(st.integers(2, 24), st.integers(2, 24), st.integers(1, 9)), st.integers(0, 3), st.data())
 def test_algorithm_1_equals_the_paper_s_loop_for_any_size_and_pole(shape, each_side, data):
     pole = data.draw(st.tuples(*(st.integers(0, count - 1) for count in shape)))
