@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from nibabel.affines import voxel_sizes
 
 from monai_cylindrical.classes import Classes
 from monai_cylindrical.geometry.grid import Grid, as_box, box_ends
@@ -81,7 +82,7 @@ def _kept(
     found_weight = sum(piece.weight for piece, _, _ in pieces)
     if rule.largest:
         piece, start, part = max(pieces, key=lambda found: found[0].weight)
-        pieces = [(without_leaks(piece, compact=rule.compact), start, part)]
+        pieces = [(without_leaks(piece, voxel_sizes(grid.ras_from_ijk), compact=rule.compact), start, part)]
     start = np.maximum(np.min([first for _, first, _ in pieces], axis=0) - _RIM, 0)
     stop = np.minimum(np.max([first + piece.inside.shape for piece, first, _ in pieces], axis=0) + _RIM, grid.shape)
     kept = np.zeros(stop - start, bool)

@@ -13,6 +13,9 @@ from monai_cylindrical.search import Search
 from monai_cylindrical.settings import build
 from monai_cylindrical.window import Window
 
+# Left out when off. Stored results and bundles name a model by a digest, which files without them must keep.
+_OPTIONAL = ("checkered", "compact")
+
 
 @dataclass(frozen=True)
 class Description:
@@ -46,7 +49,7 @@ class Description:
 
     def plain(self) -> dict[str, Any]:
         """As numbers, text, lists and dictionaries only."""
-        return json.loads(json.dumps(asdict(self)))
+        return json.loads(json.dumps(asdict(self, dict_factory=_stated)))
 
     def fingerprint(self) -> bytes:
         """Of the parts without which the weights mean nothing.
@@ -56,3 +59,7 @@ class Description:
         plain = self.plain()
         parts = [plain["classes"], plain["nest"], plain["window"], plain["network"]]
         return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).digest()
+
+
+def _stated(fields: list[tuple[str, Any]]) -> dict[str, Any]:
+    return {name: value for name, value in fields if name not in _OPTIONAL or value}

@@ -8,7 +8,7 @@ from scipy import ndimage
 from monai_cylindrical.scan import Box
 
 _CORE = 0.85  # the probability of the voxels that a piece is built around
-_THICK_CORE, _THICKNESS = 0.9, 5  # the same for a compact organ, as the mean over a cube of so many voxels
+_THICK_CORE, _THICKNESS_MM = 0.9, 7.5  # the same for a compact organ, as the mean over a cube with this edge
 _NECK = 0.5  # the most that a neck's area can be, beside the face of a cube as large as what hangs on it
 _LEAK = 0.02  # anything smaller than this share of a piece is not worth cutting off
 
@@ -41,7 +41,7 @@ def find_pieces(inside: np.ndarray, probability: np.ndarray, least_weight: float
     ]
 
 
-def without_leaks(piece: Piece, *, compact: bool = False) -> Piece:
+def without_leaks(piece: Piece, voxel_mm: np.ndarray, *, compact: bool = False) -> Piece:
     """Cut off a look-alike that touches the organ, such as a loop of bowel on a kidney.
 
     It shows as a second core of sure voxels. The cores of a `compact` organ must also be thick, so a thin neck parts
@@ -50,7 +50,8 @@ def without_leaks(piece: Piece, *, compact: bool = False) -> Piece:
     piece = _main_part(piece, piece.inside & (piece.probability > _CORE))
     if not compact:
         return piece
-    around = ndimage.uniform_filter(piece.probability * piece.inside, _THICKNESS, mode="constant")
+    odd_sizes = 2 * (_THICKNESS_MM / voxel_mm // 2).astype(int) + 1
+    around = ndimage.uniform_filter(piece.probability * piece.inside, odd_sizes, mode="constant")
     return _main_part(piece, piece.inside & (around > _THICK_CORE))
 
 

@@ -58,3 +58,13 @@ def test_a_hesitant_blob_does_not_push_out_a_sure_organ():
 def test_a_search_that_found_nothing_gives_an_empty_map():
     prediction = to_prediction([], GRID, CLASSES, {}, np.zeros(SHAPE, np.uint8))
     assert not prediction.labels.any() and prediction.regions == {}
+
+
+def test_only_the_rule_for_a_compact_organ_cuts_a_sure_neck():
+    grid = Grid.of(SHAPE, np.diag([1.5, 1.5, 1.5, 1]), Nest((Cylinder((0,), (0,), 1),), voxel_mm=1.5))
+    organ, neck, other = np.s_[1:14, 2:18, 2:18], np.s_[14:18, 9:11, 9:11], np.s_[18:28, 5:15, 5:15]
+    inside = torch.from_numpy(painted((organ, 1), (neck, 1), (other, 1))).float()
+    found = [(np.s_[0:30, 0:20, 0:20], torch.stack([1 - inside, inside]))]
+    for compact in (False, True):
+        labels = to_prediction(found, grid, {1: "a"}, {1: Cleanup(True, 0, compact)}, np.zeros(SHAPE, np.uint8)).labels
+        assert labels[organ].all() and labels[other].any() != compact

@@ -163,9 +163,14 @@ def test_a_model_of_format_1_still_segments():
     assert worst_dice(Model.load(format_1.FOLDER / "model.pt").predict(SCAN).labels, TRUTH) > 0.9
 
 
+def test_a_model_of_format_1_keeps_its_digest():
+    assert Model.load(format_1.FOLDER / "model.pt").digest.startswith("@DIGEST@")
+
+
 def test_a_checkpoint_of_format_1_still_resumes(phantom_data, tmp_path):
     shutil.copy(format_1.FOLDER / "checkpoint.pt", tmp_path)
     trainer = make_trainer(phantom_data, tmp_path, epochs=format_1.EPOCHS + 1, resume=True, **format_1.SETTINGS)
     trainer.run()
     assert trainer.state.iteration == 10
+    assert trainer.model.description == Model.load(format_1.FOLDER / "model.pt").description
     assert worst_dice(trainer.model.predict(SCAN).labels, TRUTH) > 0.9

@@ -9,10 +9,10 @@ def ball(x, radius):
     return (X - x) ** 2 + (Y - 15) ** 2 + (Z - 15) ** 2 <= radius**2
 
 
-def cleaned(probability, **options):
+def cleaned(probability, voxel_mm=1.5, **options):
     (piece,) = find_pieces(probability > 0.5, probability, 0)
     whole = np.zeros(probability.shape, bool)
-    whole[piece.box] = without_leaks(piece, **options).inside
+    whole[piece.box] = without_leaks(piece, np.full(3, voxel_mm), **options).inside
     return whole
 
 
@@ -43,6 +43,11 @@ def test_a_compact_organ_loses_what_hangs_on_a_thin_sure_neck():
     kept = cleaned(0.99 * (organ | other | rod(2)), compact=True)
     assert kept[organ].all()
     assert not kept[other].any()
+
+
+def test_the_same_neck_is_not_thin_on_a_coarse_grid():
+    organ = ball(15, 13) | ball(42, 10) | rod(2)
+    assert np.array_equal(cleaned(0.99 * organ, voxel_mm=6, compact=True), organ)
 
 
 def test_a_compact_organ_keeps_a_bulge_and_a_thin_tail():

@@ -38,7 +38,7 @@ class RayNet(nn.Module):
         check_range("weights of the first layer", cylinders * rays * features * width, 1, 2**26)
         self.classes, self.block = classes, block
         self.rays = nn.ModuleList(nn.Linear(samples, features) for _ in range(cylinders))
-        self.dropout = nn.Dropout1d(check_range("dropout", dropout, 0, 0.9))
+        self.dropout = nn.Dropout1d(float(check_range("dropout", dropout, 0, 0.9)))  # TorchScript refuses an int
         self.join = nn.Sequential(*_layer(cylinders * rays * features, width))
         self.residuals = nn.ModuleList(
             nn.Sequential(*_layer(width, width), nn.Linear(width, width, bias=False)) for _ in range(depth)

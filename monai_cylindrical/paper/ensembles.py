@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from monai_cylindrical import __version__
+from monai_cylindrical.description import Description
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.model import Model
 
@@ -21,8 +22,8 @@ def ensemble(models: Sequence[str | Path], output: str | Path) -> Model:
     members = [Model.load(path, "cpu") for path in models]
     first = members[0].description
     for path, member in zip(models, members, strict=True):
-        for part in ("classes", "nest", "window", "network"):
-            if getattr(member.description, part) != getattr(first, part):
+        for part, own in _shared(member.description).items():
+            if own != _shared(first)[part]:
                 raise InputError(f"{path} and {models[0]} differ in their {part}, which an ensemble's members share")
     network = {"name": "ensemble", "member": first.network, "count": len(members)}
     joined = Model(replace(first, network=network), {"version": __version__, "members": [m.record for m in members]})
@@ -31,3 +32,9 @@ def ensemble(models: Sequence[str | Path], output: str | Path) -> Model:
     joined.save(output)
     logger.info("%s: the mean of %d models", output, len(members))
     return joined.eval()
+
+
+def _shared(description: Description) -> dict[str, object]:
+    """Dropout acts only in training."""
+    network = description.network | {"dropout": 0}
+    return {"classes": description.classes, "nest": description.nest, "window": description.window, "network": network}

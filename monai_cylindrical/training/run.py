@@ -11,6 +11,7 @@ import torch
 
 from monai_cylindrical import __version__
 from monai_cylindrical.batch.ranks import Ranks
+from monai_cylindrical.description import Description
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.io.read import naming
 from monai_cylindrical.model import Model, choose_device
@@ -97,7 +98,7 @@ def make_trainer(
     logger.info(
         "training on %d scans for %s", len(training), ", ".join(f"{i}: {n}" for i, n in sources.classes.items())
     )
-    _follow_labels(model, training, recipe, block, fine_tuning=fine_tuning)
+    _follow_labels(model, training, recipe, block, derive=not (fine_tuning or folder.resumed))
 
     # Each process, and each resumed part of a run, draws other examples.
     stream = hash((seed, ranks.rank, folder.resumed["steps"] if folder.resumed else 0)) % 2**32
@@ -119,7 +120,7 @@ def make_trainer(
 def _first_model(
     sources: Sources, recipe: Recipe, start: Model | None, folder: RunFolder, record: Mapping[str, Any]
 ) -> Model:
-    """With a resumed run's weights, and the network that was the default when that run began."""
+    """A resumed run keeps its weights and description, and the network that was the default when it began."""
     current = folder.resumed and folder.resumed["current"]
     network = current["description"]["network"] if current else DEFAULT_NETWORK
     with torch.random.fork_rng(devices=[]):
@@ -128,6 +129,7 @@ def _first_model(
     if current:
         with naming(folder.checkpoint_path):
             model.load_state_dict(current["model"])
+            model.description = build(Description, current["description"], "description")
     _check_same_run(folder, record)
     return model
 
@@ -156,14 +158,14 @@ def _check_same_run(folder: RunFolder, record: Mapping[str, Any]) -> None:
 
 
 def _follow_labels(
-    model: Model, training: Sequence[LoadedScan], recipe: Recipe, block: tuple[int, ...], *, fine_tuning: bool
+    model: Model, training: Sequence[LoadedScan], recipe: Recipe, block: tuple[int, ...], *, derive: bool
 ) -> None:
-    """Settle what the recipe leaves open: whether the scans are mirrored, and the model's search and cleanup."""
+    """Settle what the recipe leaves open: whether the scans are mirrored, and if `derive` search and cleanup."""
     pieces, described = [scan.pieces for scan in training], model.description
     if recipe.mirror is None and not look_mirrored(pieces, mirror_pairs(model.classes, None) or []):
         for scan in training:
             scan.labelled.mirrored = None
-    if not fine_tuning:
+    if derive:
         described = replace(
             described, search=derive_search(pieces, block), cleanup=derive_cleanup(pieces, model.classes)
         )

@@ -51,7 +51,8 @@ class Pieces:
     Attributes:
         voxels: the sizes of its pieces, largest first and without specks.
         darkest: the `PreparedScan.surroundings` that all but a twentieth of its voxels exceed.
-        compactness: its volume over that of a ball whose voxels are spread as widely.
+        compactness: its volume over that of a ball whose voxels are spread as widely. 0 with sparse labels,
+            in which a slice of a tube looks like one of a ball.
     """
 
     voxels: list[int]
@@ -89,7 +90,8 @@ def find_pieces(scan: LabelledScan) -> dict[int, Pieces]:
         if sparse:
             sizes = (0.75 * sizes**1.5).astype(int) + 1  # of a ball with that shadow
         voxels = sizes[sizes >= sizes[0] / 100].tolist()
-        found[channel] = Pieces(voxels, scan.prepared.grid.voxel_ml, sparse, darkest, centre_mm, voxels[0] / ball)
+        compactness = 0 if sparse else voxels[0] / ball
+        found[channel] = Pieces(voxels, scan.prepared.grid.voxel_ml, sparse, darkest, centre_mm, compactness)
     return found
 
 

@@ -5,6 +5,7 @@ import torch
 from monai_cylindrical.cleanup import to_prediction
 from monai_cylindrical.examples import LabelledScan
 from monai_cylindrical.geometry.cylinder import as_nest
+from monai_cylindrical.geometry.poles import UNLABELLED
 from monai_cylindrical.inference import PreparedScan
 from monai_cylindrical.scan import Scan
 from monai_cylindrical.training.survey import (
@@ -62,6 +63,9 @@ def test_a_ball_is_compact_and_a_tube_of_the_same_width_is_not():
     pieces = find_pieces(LabelledScan(prepared, torch.from_numpy(labels), (1, 1, 1)))
     assert pieces[1].compactness == pytest.approx(1, abs=0.1)
     assert [rule.compact for rule in derive_cleanup([pieces], {1: "ball", 2: "tube"}).values()] == [True, False]
+    labels[:, :, :30] = labels[:, :, 31:] = UNLABELLED
+    one_slice = find_pieces(LabelledScan(prepared, torch.from_numpy(labels), (1, 1, 1)))
+    assert not derive_cleanup([one_slice], {1: "ball", 2: "tube"})[2].compact
 
 
 def test_the_first_lattice_is_checkered_only_if_every_organ_is_large():
