@@ -164,7 +164,7 @@ def test_a_model_of_format_1_still_segments():
 
 
 def test_a_model_of_format_1_keeps_its_digest():
-    assert Model.load(format_1.FOLDER / "model.pt").digest.startswith("@DIGEST@")
+    assert Model.load(format_1.FOLDER / "model.pt").digest.startswith("92ce58e5186c7723")
 
 
 def test_a_checkpoint_of_format_1_still_resumes(phantom_data, tmp_path):

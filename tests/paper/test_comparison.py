@@ -81,6 +81,9 @@ def test_the_folds_ensemble_averages_them_and_segments(finished, tmp_path):
     scan, truth = phantom(9)
     assert worst_dice(both.predict(scan).labels, truth) > 0.7
 
+    Model(replace(one.description, network=one.description.network | {"dropout": 0.1})).save(tmp_path / "less.pt")
+    assert len(ensemble([paths[0], tmp_path / "less.pt"], tmp_path / "fine.pt").network.members) == 2
+
     Model(replace(one.description, window=Window(0, 100))).save(tmp_path / "odd.pt")
     with pytest.raises(InputError, match="differ in their window"):
         ensemble([paths[0], tmp_path / "odd.pt"], tmp_path / "mixed.pt")
