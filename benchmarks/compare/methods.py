@@ -13,6 +13,8 @@ class MonaiSettings:
         blocks: residual units on each level.
         patch: the edge of a training patch in voxels, a multiple of `2 ** (levels - 1)`.
         foreground: the share of patches that lie on an organ. The others lie anywhere in the body.
+        smoothing: of the Dice loss. With 1, a batch without an organ pushes that organ down everywhere, and a
+            narrow network may never recover. MONAI's own is 1e-5.
         side_channel: a second input says how far a voxel lies to the right, which a small patch cannot show.
         window: the edge of a sliding window at inference, or 0 for the whole volume at once.
     """
@@ -28,6 +30,7 @@ class MonaiSettings:
     learning_rate: float = 0.003
     weight_decay: float = 0.01
     foreground: float = 0.6
+    smoothing: float = 1.0
     side_channel: bool = True
     window: int = 0
 
@@ -75,7 +78,7 @@ OURS, NNUNET = "ours", "nnunet"
 _MONAI = "benchmarks.compare.monai_peers"
 _SEGRESNET = MonaiSettings(network="segresnet", features=8, blocks=1, batch=2)
 _UNET_GROWTH = {5: {"blocks": 1, "patch": 40, "batch": 3}, 30: {"blocks": 2, "patch": 64, "learning_rate": 0.002}}
-_SEGRESNET_GROWTH = {5: {"batch": 3}, 30: {"blocks": 2, "patch": 48, "learning_rate": 0.002}}
+_SEGRESNET_GROWTH = {5: {"batch": 3}, 30: {"blocks": 2, "patch": 48, "learning_rate": 0.002, "smoothing": 1e-5}}
 _NNUNET_GROWTH = {5: {"patch": 40}, 30: {"features": 16, "patch": 48, "learning_rate": 0.002, "tile_step": 0.5}}
 
 METHODS = {
@@ -88,7 +91,12 @@ METHODS = {
         _UNET_GROWTH | {5: {"blocks": 1, "patch": 48, "batch": 3}},
     ),
     "segresnet-3mm": Method("MONAI SegResNet, 3 mm", _MONAI, _SEGRESNET, _SEGRESNET_GROWTH),
-    "segresnet-2mm": Method("MONAI SegResNet, 2 mm", _MONAI, replace(_SEGRESNET, voxel_mm=2.0), _SEGRESNET_GROWTH),
+    "segresnet-2mm": Method(
+        "MONAI SegResNet, 2 mm",
+        _MONAI,
+        replace(_SEGRESNET, voxel_mm=2.0),
+        _SEGRESNET_GROWTH | {5: {"batch": 3, "patch": 40, "learning_rate": 0.005, "smoothing": 1e-5}},
+    ),
     NNUNET: Method("nnU-Net v2, 3 mm", "benchmarks.compare.nnunet", NnUNetSettings(), _NNUNET_GROWTH),
 }
 PEERS = [name for name in METHODS if name != OURS]
