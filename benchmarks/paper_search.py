@@ -9,6 +9,7 @@ import math
 import numpy as np
 import torch
 
+from benchmarks.search import counted
 from benchmarks.trials import print_table, trial_parser
 from monai_cylindrical.geometry.grid import Grid
 from monai_cylindrical.io.datasets import find_dataset
@@ -37,10 +38,9 @@ def saving(organs: torch.Tensor, search: Search) -> list[object]:
 
 
 def own_saving(model: Model, scan: Scan) -> list[object]:
-    prepared, asked = model.prepare(scan), []
-    with model.network.register_forward_pre_hook(lambda _, inputs: asked.append(len(inputs[0]))):
-        model.predict(prepared)
-    return [f"{sum(asked):,}", round(math.prod(prepared.grid.shape) / sum(asked)), None]
+    grid = Grid.of(scan.voxels.shape, scan.ras_from_ijk, model.description.nest)
+    _, asked = counted(model, scan, model.description.search)
+    return [f"{asked:,}", round(math.prod(grid.shape) / asked), None]
 
 
 def main() -> None:

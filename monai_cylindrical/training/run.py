@@ -85,7 +85,11 @@ def make_trainer(
     fine_tuning = start_from is not None and same_classes(start_from.classes, sources.classes)
     record = {"version": __version__, "seed": seed, "fine_tuned": bool(start_from)}
 
-    model = _first_model(sources, recipe, start_from, folder, record).to(device).eval()
+    model = _first_model(sources, recipe, start_from, folder, seed).to(device).eval()
+    _check_resumed(folder, "seed", seed, "the seed {}: resume it with the same")
+    _check_resumed(
+        folder, "fine_tuned", bool(start_from), f"{'no' if start_from else 'a'} start_from: resume it with the same"
+    )
     _, block = probe(model, model.description.nest.patch_shape, device)
     also_scored = sources.train[-_TRAINING_SCANS_SCORED:] if fine_tuning or not sources.val else []
     training, validation = ranks.on_each(
@@ -93,8 +97,10 @@ def make_trainer(
             sources, [*sources.val, *also_scored], model.description, recipe, block, device, all_classes=not fine_tuning
         )
     )
+    if not any(scan.labelled.voxel_counts[0] for scan in training):
+        raise InputError("no training label marks any background, so the model could only learn to label everything")
     model.record = record | {"training_scans": len(training), "data": _data_digest(training)}
-    _check_same_run(folder, model.record)
+    _check_resumed(folder, "data", model.record["data"], "other training labels: pass --overwrite True instead")
     logger.info(
         "training on %d scans for %s", len(training), ", ".join(f"{i}: {n}" for i, n in sources.classes.items())
     )
@@ -117,44 +123,30 @@ def make_trainer(
     return PoleTrainer(model, batches, selection, budget, folder, ranks, fine_tuning=fine_tuning, **engine_options)
 
 
-def _first_model(
-    sources: Sources, recipe: Recipe, start: Model | None, folder: RunFolder, record: Mapping[str, Any]
-) -> Model:
+def _first_model(sources: Sources, recipe: Recipe, start: Model | None, folder: RunFolder, seed: int) -> Model:
     """A resumed run keeps its weights and description, and the network that was the default when it began."""
     current = folder.resumed and folder.resumed["current"]
     network = current["description"]["network"] if current else DEFAULT_NETWORK
     with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(record["seed"])
+        torch.default_generator.manual_seed(seed)
         model = starting_model(sources.classes, recipe, start, sources.window, network)
     if current:
         with naming(folder.checkpoint_path):
             model.load_state_dict(current["model"])
             model.description = build(Description, current["description"], "description")
-    _check_same_run(folder, record)
     return model
 
 
 def _data_digest(training: Sequence[LoadedScan]) -> str:
     """It tells one training set from another even after the files have moved."""
     counts = torch.stack([scan.labelled.voxel_counts for scan in training]).cpu()
-    if not counts[:, 0].any():
-        raise InputError("no training label marks any background, so the model could only learn to label everything")
     return hashlib.sha256(counts.numpy().tobytes()).hexdigest()[:16]
 
 
-def _check_same_run(folder: RunFolder, record: Mapping[str, Any]) -> None:
-    """As far as `record` is known yet. The seed decides who is held out, and `start_from` the learning rate."""
-    if not folder.resumed:
-        return
-    before = {**record, **folder.resumed["current"]["record"]}
-    differences = {
-        "seed": f"the seed {before['seed']}: resume it with the same",
-        "fine_tuned": f"{'a' if before['fine_tuned'] else 'no'} start_from: resume it with the same",
-        "data": "other training labels: pass --overwrite True instead",
-    }
-    for key, difference in differences.items():
-        if key in record and record[key] != before[key]:
-            raise InputError(f"{folder.checkpoint_path}: that run had {difference}")
+def _check_resumed(folder: RunFolder, key: str, value: object, otherwise: str) -> None:
+    """The seed decides who is held out, and `start_from` the learning rate. `otherwise` may show the earlier value."""
+    if folder.resumed and (before := folder.resumed["current"]["record"].get(key, value)) != value:
+        raise InputError(f"{folder.checkpoint_path}: that run had {otherwise.format(before)}")
 
 
 def _follow_labels(
