@@ -1,7 +1,8 @@
 """Train and score us and the peers on the same scans, threads and clock: python -m benchmarks.compare --data DATA
 
-Without a choice of runs it completes the whole plan, which takes about five hours. With one, it runs each combination
+Without a choice of runs it completes the whole plan, which takes about four hours. With one, it runs each combination
 of what is chosen. A run whose result is stored is not repeated, so after a change to our method pass --fresh.
+Seconds a scan are compared only if one command timed them, so after adding runs pass --rescore.
 """
 
 import argparse
@@ -14,11 +15,11 @@ from typing import Any
 
 import yaml
 
-from benchmarks.compare.conduct import conduct
+from benchmarks.compare.conduct import conduct, rescore
 from benchmarks.compare.methods import METHODS, OURS
 from benchmarks.compare.plan import whole_plan
 from benchmarks.compare.report import write_report
-from benchmarks.compare.runs import ALL_SCANS, Run, load_results, save_result
+from benchmarks.compare.runs import ALL_SCANS, Result, Run, load_results, save_result
 from benchmarks.compare.tables import Results, runs_table
 from benchmarks.tasks import CLASSES
 from benchmarks.trials import print_table
@@ -39,7 +40,9 @@ def make_parser() -> argparse.ArgumentParser:
     runs.add_argument("--split", nargs="+", choices=("val", "test"), help="default: test; make choices on val only")
     runs.add_argument("--threads", nargs="+", type=int, help="default: 2")
     runs.add_argument("--set", nargs="+", type=_setting, metavar="NAME=VALUE", help="a peer's settings, or our recipe")
-    parser.add_argument("--fresh", action="store_true", help="repeat our runs even if they are stored")
+    again = parser.add_mutually_exclusive_group()
+    again.add_argument("--fresh", action="store_true", help="repeat our runs even if they are stored")
+    again.add_argument("--rescore", action="store_true", help="segment again with the kept models, and train nothing")
     parser.add_argument("--report", action="store_true", help="run nothing, and write the tables and the plot")
     parser.add_argument("--results", type=Path, default=ROOT / "benchmarks" / "results", help="where they are stored")
     parser.add_argument("--work", type=Path, default=ROOT / "runs" / "compare", help="for models and label maps")
@@ -60,6 +63,24 @@ def chosen_runs(options: argparse.Namespace) -> Callable[[Results], list[Run]]:
     return lambda _: distinct
 
 
+def complete(planned: Callable[[Results], list[Run]], stored: Results, options: argparse.Namespace) -> Results:
+    """Each result is stored as soon as it is there."""
+    results = {run: result for run, result in stored.items() if not (options.fresh and run.method == OURS)}
+
+    def keep(run: Run, result: Result) -> None:
+        results[run] = result
+        save_result(options.results, run, result)
+        print(f"{options.work / run.name}: Dice {result.mean_dice:.3f}", file=sys.stderr)
+
+    if options.rescore:
+        for run in filter(results.get, planned(results)):
+            keep(run, rescore(run, results[run], options.data, options.work))
+    else:
+        while missing := [run for run in planned(results) if run not in results]:
+            keep(missing[0], conduct(missing[0], options.data, options.work))
+    return results
+
+
 def main(arguments: list[str] | None = None) -> None:
     parser = make_parser()
     options = parser.parse_args(arguments)
@@ -71,14 +92,9 @@ def main(arguments: list[str] | None = None) -> None:
         parser.error("pass --data, or --report")
     try:
         planned = chosen_runs(options)
+        results = complete(planned, results, options)
     except InputError as error:
         parser.error(str(error))
-    results = {run: result for run, result in results.items() if not (options.fresh and run.method == OURS)}
-    while run := next((run for run in planned(results) if run not in results), None):
-        print(options.work / run.name, end=": ", file=sys.stderr, flush=True)
-        results[run] = conduct(run, options.data, options.work)
-        save_result(options.results, run, results[run])
-        print(f"Dice {results[run].mean_dice:.3f}", file=sys.stderr)
     print_table(*runs_table(planned(results), results))
     if planned is whole_plan:
         print(f"See {write_report(results, options.docs)}")

@@ -5,53 +5,78 @@ import re
 import shutil
 import subprocess
 import sys
+from collections.abc import Callable
+from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 from benchmarks.compare import stages
 from benchmarks.compare.environment import nnunet_python
 from benchmarks.compare.job import Job
 from benchmarks.compare.methods import METHODS, NNUNET
 from benchmarks.compare.runs import ALL_SCANS, Result, Run
-from benchmarks.fresh import in_fresh_process
+from benchmarks.fresh import T, in_fresh_process
 from benchmarks.tasks import CLASSES, dice_by_class, find_cases, with_few_slices
-from benchmarks.usage import ROOT
+from benchmarks.usage import ROOT, Usage
+from monai_cylindrical.errors import InputError
 from monai_cylindrical.io.discover import scan_name
 from monai_cylindrical.io.read import read_volume
+
+_STARTED = datetime.now(UTC).isoformat(timespec="seconds")
 
 
 def conduct(run: Run, data: Path, work: Path) -> Result:
     """The model and its label maps are left in `work / run.name`, which is emptied first."""
-    job, module, commit = make_job(run, data, work.resolve() / run.name), METHODS[run.method].module, _commit()
-    python = nnunet_python(work.resolve() / "nnunet-env") if run.method == NNUNET else sys.executable
+    folder, commit = work.resolve() / run.name, _commit()
+    if folder.exists():
+        shutil.rmtree(folder)
+    job = make_job(run, data, folder)
+    (steps, seconds), training = _stage(stages.train, run, job)
+    return Result(
+        settings=job.settings,
+        steps=steps,
+        training_seconds=round(seconds, 1),
+        training_gb=round(training.peak_gb, 2),
+        processor=_processor(),
+        commit=commit,
+        **_score(run, job, data),
+    )
+
+
+def rescore(run: Run, result: Result, data: Path, work: Path) -> Result:
+    """With the model that `conduct` left."""
+    job = make_job(run, data, work.resolve() / run.name)
+    if not job.model_path.exists():
+        raise InputError(f"{job.model_path} is gone: delete that run's stored result to train it again")
+    return replace(result, **_score(run, job, data))
+
+
+def _score(run: Run, job: Job, data: Path) -> dict[str, Any]:
     cases = find_cases(data, run.split, run.task)
     outputs = {case["image"]: job.folder / "segmented" / Path(case["image"]).name for case in cases}
-    (steps, seconds), training = in_fresh_process(stages.train, module, job, threads=run.threads, python=python)
-    scan_seconds, segmenting = in_fresh_process(
-        stages.segment, module, job, outputs, threads=run.threads, python=python
-    )
+    seconds, usage = _stage(stages.segment, run, job, outputs)
     dice = {}
     for case in cases:
         found, truth = (read_volume(path).voxels for path in (outputs[case["image"]], case["label"]))
         scores = dice_by_class(found, truth.astype(found.dtype, copy=False), job.classes)
         dice[scan_name(case["image"])] = {name: round(score, 4) for name, score in scores.items()}
-    return Result(
-        settings=job.settings,
-        dice=dice,
-        steps=steps,
-        training_seconds=round(seconds, 1),
-        training_gb=round(training.peak_gb, 2),
-        scan_seconds=[round(each, 2) for each in scan_seconds],
-        segmenting_gb=round(segmenting.peak_gb, 2),
-        processor=_processor(),
-        commit=commit,
-    )
+    return {
+        "dice": dice,
+        "scan_seconds": [round(each, 2) for each in seconds],
+        "segmenting_gb": round(usage.peak_gb, 2),
+        "timed": _STARTED,
+    }
+
+
+def _stage(stage: Callable[..., T], run: Run, job: Job, *others: object) -> tuple[T, Usage]:
+    python = nnunet_python(job.folder.parent / "nnunet-env") if run.method == NNUNET else sys.executable
+    return in_fresh_process(stage, METHODS[run.method].module, job, *others, threads=run.threads, python=python)
 
 
 def make_job(run: Run, data: Path, folder: Path) -> Job:
     """A run on fewer scans has no validation scans either, which would be labelled scans too."""
-    if folder.exists():
-        shutil.rmtree(folder)
-    folder.mkdir(parents=True)
+    folder.mkdir(parents=True, exist_ok=True)
     classes, sparse = CLASSES[run.task], run.labels == "slices"
     train = find_cases(data, "train", run.task)[: run.scans]
     val = find_cases(data, "val", run.task) if run.scans == ALL_SCANS else []

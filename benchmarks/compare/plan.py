@@ -1,11 +1,12 @@
 """The runs that make up the whole comparison."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from benchmarks.compare.methods import METHODS, OURS, PEERS
 from benchmarks.compare.runs import Result, Run
 
-VARIANTS = [{"scans": 1}, {"scans": 3}, {"labels": "slices"}, {"task": "organs"}]
+VARIANTS = [Run(OURS, 1, scans=1), Run(OURS, 1, scans=3), Run(OURS, 1, labels="slices"), Run(OURS, task="organs")]
 
 
 def best_peer(results: Mapping[Run, Result], minutes: float = 10) -> str:
@@ -14,11 +15,10 @@ def best_peer(results: Mapping[Run, Result], minutes: float = 10) -> str:
 
 
 def whole_plan(results: Mapping[Run, Result]) -> list[Run]:
-    """The later runs are for the peer that is best in the earlier ones."""
-    best = best_peer(results)
+    """The later runs are for the peer that is best in the earlier ones, at their budget or the nearest."""
     return [
         *(Run(method, minutes) for minutes in (1, 10) for method in METHODS),
         *(Run(OURS, minutes, seed=seed) for minutes in (1, 10) for seed in (1, 2)),
-        *(Run(method, **variant) for variant in VARIANTS for method in (OURS, best)),
-        Run(best, 100),
+        *(replace(run, method=method) for run in VARIANTS for method in (OURS, best_peer(results, run.minutes))),
+        Run(best_peer(results), 100),
     ]

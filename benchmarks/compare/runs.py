@@ -55,7 +55,8 @@ class Result:
     Attributes:
         dice: by scan and class.
         scan_seconds: file to file, for each scan.
-        commit: of the code that ran.
+        commit: of the code that trained.
+        timed: when the command that timed the scans began. Times are compared only within one command.
     """
 
     settings: dict[str, Any]
@@ -67,6 +68,7 @@ class Result:
     segmenting_gb: float
     processor: str
     commit: str
+    timed: str = ""
 
     def scores(self, name: str | None = None) -> list[float]:
         """Of every scan, for one class or for all."""

@@ -64,34 +64,40 @@ def targets_table(results: Results) -> Table:
         return _combined(lambda own, other: (1 - own) / (1 - other), ours(minutes=minutes), peer(minutes))
 
     headline = seeds_of(Run(OURS), results)
-    seconds = _scan_seconds(headline) if headline else None
-    close = [
-        _scan_seconds([result])
-        for run, result in results.items()
-        if headline and run == Run(run.method, run.minutes) and run.method != OURS and result.mean_dice >= ours() - 0.01
-    ]
     rows = [
         ["Mean Dice after 10 minutes", _shown(ours()), "at least 0.945"],
         ["Worst kidney then", _shown(_worst(headline) if headline else None), "at least 0.90"],
         ["Mean Dice after 1 minute", _shown(ours(minutes=1)), "at least 0.91"],
-        ["From 1 scan", _shown(ours(scans=1)), "at least 0.85"],
-        ["From 3 scans", _shown(ours(scans=3)), "at least 0.92"],
+        ["The same from 1 scan", _shown(ours(minutes=1, scans=1)), "at least 0.85"],
+        ["The same from 3 scans", _shown(ours(minutes=1, scans=3)), "at least 0.92"],
         [
-            f"Dice lost with {LABELLED_SLICES} labelled slices a scan",
-            _combined(float.__sub__, ours(), ours(labels="slices")),
+            f"Dice lost with {LABELLED_SLICES} labelled slices a scan, after 1 minute",
+            _combined(float.__sub__, ours(minutes=1), ours(minutes=1, labels="slices")),
             "at most 0.03",
         ],
         ["Minutes to the best peer's 10-minute Dice", minutes_to_reach(peer(10)), "at most 1"],
         ["Minutes to the best peer's 100-minute Dice", minutes_to_reach(peer(100)), "at most 10"],
         ["Our error over the best peer's, at 1 minute", error_share(1), "at most 0.5"],
         ["Our error over the best peer's, at 10 minutes", error_share(10), "at most 0.5"],
-        [
-            "Our time for a scan over the fastest peer's within 0.01 of our Dice",
-            seconds / min(close) if close else "no such peer has run" if headline else NOT_RUN,
-            "at most 0.5",
-        ],
+        ["Our time for a scan over the fastest peer's within 0.01 of our Dice", _time_share(results), "at most 0.5"],
     ]
     return ["Figure", "Measured", "Target"], rows
+
+
+def _time_share(results: Results) -> object:
+    if (dice := mean_dice(Run(OURS), results)) is None:
+        return NOT_RUN
+    headline = seeds_of(Run(OURS), results)
+    close = [
+        result
+        for run, result in results.items()
+        if run == Run(run.method, run.minutes) and run.method != OURS and result.mean_dice >= dice - 0.01
+    ]
+    if not close:
+        return "no such peer has run"
+    if not all(result.timed and result.timed == close[0].timed for result in headline + close):
+        return "not timed together"
+    return _scan_seconds(headline) / min(_scan_seconds([result]) for result in close)
 
 
 def _figures(seeds: list[Result]) -> list[object]:

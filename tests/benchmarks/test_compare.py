@@ -13,6 +13,7 @@ from benchmarks.compare.patches import PatchSource
 from benchmarks.compare.plan import whole_plan
 from benchmarks.compare.report import write_report
 from benchmarks.compare.runs import Result, Run, load_results, save_result
+from benchmarks.compare.tables import targets_table
 from benchmarks.compare.volumes import load_volumes, segmenter
 from benchmarks.tasks import CLASSES, dice_by_class, few_slices
 from monai_cylindrical.geometry.poles import UNLABELLED
@@ -71,7 +72,7 @@ def test_a_patch_s_labels_lie_on_their_organ_and_side_even_when_mirrored(data, t
 def test_the_loss_ignores_unlabelled_voxels():
     labels = torch.tensor([0, 1, 2, UNLABELLED]).view(1, 1, 1, 4)
     logits = torch.zeros((1, 3, 1, 1, 4), requires_grad=True)
-    monai_peers.dice_and_cross_entropy(logits, labels).backward()
+    monai_peers.dice_and_cross_entropy(logits, labels, 1e-5).backward()
     assert logits.grad[..., :3].all() and not logits.grad[..., 3].any()
 
 
@@ -112,3 +113,33 @@ def test_the_report_shows_the_spread_of_seeds_and_what_has_not_run(tmp_path):
     page = write_report(results | {Run("nnunet", split="val"): result_with(0.123)}, tmp_path).read_text()
     assert "0.920 (0.900 to 0.940, 3 seeds)" in page and "not run" in page and "0.123" not in page
     assert (tmp_path / "comparison_results.png").exists()
+
+
+def test_times_are_compared_only_with_close_peers_and_only_from_one_command():
+    def share(timed):
+        results = {
+            Run(OURS): replace(result_with(0.94), scan_seconds=[1.0], timed="now"),
+            Run("unet-3mm"): replace(result_with(0.92), scan_seconds=[0.5], timed="earlier"),
+            Run("nnunet"): replace(result_with(0.935), scan_seconds=[4.0], timed=timed),
+        }
+        return targets_table(results)[1][-1][1]
+
+    assert (share("now"), share("earlier")) == (0.25, "not timed together")
+
+
+def test_rescoring_uses_the_kept_model_and_says_when_it_is_gone(data, tmp_path, capsys):
+    run = Run("unet-3mm", 0.002, overrides=SMALL)
+    options = ["--rescore", "--methods", run.method, "--minutes", "0.002", "--data", str(data)]
+    options += ["--results", str(tmp_path), "--work", str(tmp_path), "--set", *(f"{k}={v}" for k, v in SMALL.items())]
+    save_result(tmp_path, run, result_with(0.9))
+    with pytest.raises(SystemExit):
+        command.main(options)
+    assert "model.pt is gone" in capsys.readouterr().err
+
+    job = make_job(run, data, tmp_path / run.name)
+    stages.train(METHODS[run.method].module, job)
+    weights = job.model_path.read_bytes()
+    command.main(options)
+    result = load_results(tmp_path)[run]
+    assert job.model_path.read_bytes() == weights
+    assert result.timed and "scan" not in result.dice and result.commit == "abc"
