@@ -14,7 +14,7 @@ from monai_cylindrical.settings import build
 from monai_cylindrical.window import Window
 
 # Left out when off. Stored results and bundles name a model by a digest, which files without them must keep.
-_OPTIONAL = ("checkered", "compact")
+_OPTIONAL = ("checkered", "split", "compact")
 
 
 @dataclass(frozen=True)

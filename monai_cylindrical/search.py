@@ -35,6 +35,8 @@ class Search:
             as air and fat. Later lattices still follow an organ there.
         batch_samples: how many samples the network gets at a time.
         checkered: the first lattice takes every second cell, and the others only beside what it finds there.
+        split: the last lattice skips those eighths of a doubtful cell of which that cell's own pole is `sure`. It has
+            no effect unless the pole's block covers its cell, and the step is at most half the cell.
     """
 
     coarsest: int = 8
@@ -44,11 +46,13 @@ class Search:
     floor: float = 0.0
     batch_samples: int = 2**20
     checkered: bool = False
+    split: bool = False
 
     def __post_init__(self) -> None:
         step = np.broadcast_to(self.step, 3).tolist()
         object.__setattr__(self, "step", tuple(check_range("step", each, 1, 2048, whole=True) for each in step))
-        object.__setattr__(self, "checkered", check_flag("checkered", self.checkered))
+        for name in ("checkered", "split"):
+            object.__setattr__(self, name, check_flag(name, getattr(self, name)))
         check_range("sure", self.sure, 0.5, 1)
         check_range("floor", self.floor, 0, 1)
         check_range("hint", self.hint, 0, 0.5)
@@ -92,6 +96,35 @@ class Classifier:
         return torch.tensor(self.shape, device=self.device) - 1
 
 
+class _Eighths:
+    """Stands in for a classifier's `probabilities` on one lattice, and notes a verdict for each eighth of a cell."""
+
+    def __init__(self, classifier: Classifier, stride: int, sure: float) -> None:
+        self._classifier, self._stride, self._sure = classifier, stride, sure
+        cells = [-(-n // stride) for n in classifier.shape]
+        self._verdicts = torch.full((*cells, 2, 2, 2), _DOUBT, dtype=torch.int16, device=classifier.device)
+        first = np.array(classifier.block) // 2 - stride // 2
+        cell = torch.arange(math.prod(classifier.block)).view(classifier.block)[as_box(first, first + stride)]
+        self._voxels = cell.reshape((2, stride // 2) * 3).permute(1, 3, 5, 0, 2, 4).flatten().to(classifier.device)
+
+    def __call__(self, poles: torch.Tensor) -> torch.Tensor:
+        found = self._classifier.probabilities(poles)
+        most, best = found[:, :, self._voxels].unflatten(2, (-1, 8)).amin(dim=2).max(dim=1)
+        # At the volume's far edge a pole is moved inwards, and its block no longer lies on its cell.
+        moved = (poles % self._stride != self._stride // 2).any(dim=1, keepdim=True)
+        verdicts = best.short().masked_fill_((most < self._sure) | moved, _DOUBT)
+        self._verdicts[(poles // self._stride).unbind(1)] = verdicts.view(-1, 2, 2, 2)
+        return found
+
+    def split(self, cells: Box, verdicts: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, int]:
+        """For a box of cells and their verdicts: those of their eighths, which are unsettled, and their stride."""
+        shape = [2 * count for count in verdicts.shape]
+        whole = _enlarge(verdicts, 2, shape)
+        doubt = whole == _DOUBT
+        parts = torch.where(doubt, self._verdicts[cells].permute(0, 3, 1, 4, 2, 5).reshape(shape), whole)
+        return parts, (parts == _DOUBT) | (doubt & _borders(parts, parts != _DOUBT)), self._stride // 2
+
+
 def run_search(
     classifier: Classifier, search: Search, mask: torch.Tensor | None = None, least_voxels: float = 0
 ) -> Iterator[tuple[Box, torch.Tensor]]:
@@ -103,10 +136,15 @@ def run_search(
     if any(step > size for step, size in zip(search.step, classifier.block, strict=True)):
         raise InputError(f"a step of {search.step} would skip voxels: the network names a block of {classifier.block}")
     stride = (search.strides or [max(search.step)])[-1]
+    splits = search.split and 2 * max(search.step) <= stride <= min(classifier.block)
+    eighths = _Eighths(classifier, stride, search.sure) if splits else None
     if search.strides:
-        verdicts = _first_lattice(classifier, search.strides[0], replace(search, hint=search.hint / 2), mask)
-        for finer in search.strides[1:]:
-            verdicts = _refine(classifier, verdicts, finer, search)
+        asked = dict.fromkeys(search.strides, classifier)
+        asked[stride] = replace(classifier, probabilities=eighths or classifier.probabilities)
+        coarsest, *others = search.strides
+        verdicts = _first_lattice(asked[coarsest], coarsest, replace(search, hint=search.hint / 2), mask)
+        for finer in others:
+            verdicts = _refine(asked[finer], verdicts, finer, search)
     else:
         verdicts = torch.full(
             [-(-n // stride) for n in classifier.shape], _DOUBT, dtype=torch.int16, device=classifier.device
@@ -120,7 +158,8 @@ def run_search(
         if (stop - start).prod() < least_voxels:
             continue
         box = as_box(start, np.minimum(stop, classifier.shape))
-        probabilities = _vote(classifier, search.step, box, verdicts[cells], unsettled[cells], stride)
+        so_far = eighths.split(cells, verdicts[cells]) if eighths else (verdicts[cells], unsettled[cells], stride)
+        probabilities = _vote(classifier, search.step, box, *so_far)
         if mask is not None:
             probabilities *= mask[box]
             probabilities[0] += ~mask[box]

@@ -3,7 +3,7 @@ import itertools
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from monai_cylindrical.errors import InputError
@@ -18,7 +18,7 @@ def ball(centre, radius):
     return np.linalg.norm(PLACES - centre, axis=-1) < radius
 
 
-def search_for(truth, block=1, mask=None, batch=4096, least_voxels=0, **settings):
+def search_for(truth, block=1, mask=None, batch=4096, least_voxels=0, **options):
     """The labels that a search finds with a classifier that is always right, and the sizes of its batches."""
     padded, batches = torch.from_numpy(np.pad(truth.astype(int), block, "edge")), []
     offsets = torch.tensor(list(itertools.product(range(block), repeat=3))) - block // 2 + block
@@ -30,7 +30,7 @@ def search_for(truth, block=1, mask=None, batch=4096, least_voxels=0, **settings
     classifier = Classifier(probabilities, truth.shape, 3, (block,) * 3, batch, torch.device("cpu"))
     labels, visits = np.zeros(truth.shape, int), np.zeros(truth.shape, int)
     mask = None if mask is None else torch.from_numpy(mask)
-    for box, found in run_search(classifier, Search(**settings), mask, least_voxels):
+    for box, found in run_search(classifier, Search(**options), mask, least_voxels):
         torch.testing.assert_close(found.sum(dim=0), torch.ones(found.shape[1:]))
         labels[box] = found.numpy().argmax(axis=0)
         visits[box] += 1
@@ -79,10 +79,11 @@ def test_no_batch_is_larger_than_asked(coarsest):
 
 @pytest.mark.parametrize("coarsest", [1, 8])
 @pytest.mark.parametrize("k", [12, 16, 17], ids=["through the middle", "near the top", "through the tip"])
-def test_a_mask_of_one_slice_gives_that_slice_of_the_whole_result(coarsest, k):
+@pytest.mark.parametrize("options", [{}, {"block": 5, "step": 2, "split": True}], ids=["poles", "split cells"])
+def test_a_mask_of_one_slice_gives_that_slice_of_the_whole_result(coarsest, k, options):
     truth, mask = ball((20, 20, 9), 9.5), np.zeros(SHAPE, bool)
     mask[:, :, k] = True
-    whole, masked = (search_for(truth, mask=given, coarsest=coarsest)[0] for given in (None, mask))
+    whole, masked = (search_for(truth, mask=given, coarsest=coarsest, **options)[0] for given in (None, mask))
     assert masked.any()
     np.testing.assert_array_equal(masked, whole * mask)
 
@@ -109,3 +110,19 @@ def test_a_piece_too_small_to_keep_is_not_refined_and_one_that_is_just_large_eno
     )
     assert whole[speck].all() and sum(batches) < sum(all_batches)
     np.testing.assert_array_equal(found, whole * ~speck)
+
+
+@pytest.mark.parametrize(
+    ("block", "step", "coarsest"), [(5, 2, 8), (5, 1, 8), (4, 2, 4), (9, 4, 8), (5, 3, 8), (1, 1, 8)]
+)
+@given(st.tuples(*(st.integers(0, count - 1) for count in SHAPE)), st.floats(9, 16))
+@settings(max_examples=5)
+def test_splitting_cells_changes_nothing_for_a_classifier_that_is_right(block, step, coarsest, centre, radius):
+    truth = np.where(ball(centre, radius), 1, 2 * ball((33, 28, 26), 13))
+    whole, split = (search_for(truth, block, coarsest=coarsest, step=step, split=each)[0] for each in (False, True))
+    np.testing.assert_array_equal(split[whole == truth], truth[whole == truth])
+
+
+def test_splitting_cells_saves_poles():
+    whole, split = (sum(search_for(ball((21, 18, 17), 14), 5, step=2, split=each)[1]) for each in (False, True))
+    assert split < 0.8 * whole

@@ -79,8 +79,6 @@ def find_pieces(scan: LabelledScan) -> dict[int, Pieces]:
         some = np.argwhere(counts)[::7] + [edge.start for edge in box]
         darkest = float(np.quantile(scan.prepared.surroundings(torch.from_numpy(some).to(scan.device)).cpu(), 0.05))
         centre_mm = tuple(apply_affine(scan.prepared.grid.ras_from_ijk, some.mean(axis=0)))
-        # A ball's voxels vary by 3/5 of its squared radius, and a single voxel is a cube that varies by 1/4.
-        ball = 4 / 3 * np.pi * (5 / 3 * (some.var(axis=0).sum() + 1 / 4)) ** 1.5
         if sparse:
             counts = min(
                 (counts.sum(axis=axis) for axis in range(3)), key=lambda shadow: shadow.sum() / np.count_nonzero(shadow)
@@ -90,9 +88,14 @@ def find_pieces(scan: LabelledScan) -> dict[int, Pieces]:
         if sparse:
             sizes = (0.75 * sizes**1.5).astype(int) + 1  # of a ball with that shadow
         voxels = sizes[sizes >= sizes[0] / 100].tolist()
-        compactness = 0 if sparse else voxels[0] / ball
+        compactness = 0 if sparse else voxels[0] / _ball_as_wide_as(some)
         found[channel] = Pieces(voxels, scan.prepared.grid.voxel_ml, sparse, darkest, centre_mm, compactness)
     return found
+
+
+def _ball_as_wide_as(voxels_ijk: np.ndarray) -> float:
+    """Its volume. A ball's voxels vary by 3/5 of its squared radius, and one voxel is a cube that varies by 1/4."""
+    return float(4 / 3 * np.pi * (5 / 3 * (voxels_ijk.var(axis=0).sum() + 1 / 4)) ** 1.5)
 
 
 def derive_cleanup(scans: Sequence[dict[int, Pieces]], classes: Classes) -> dict[int, Cleanup]:
@@ -137,4 +140,4 @@ def derive_search(scans: Sequence[dict[int, Pieces]], block: tuple[int, ...]) ->
     floor = min(0.8 * min((pieces.darkest for scan in scans for pieces in scan.values()), default=0), _HIGHEST_FLOOR)
     # Without any lattice before the last, the whole scan would be classified at full cost.
     coarsest = max(coarsest, min(8, 2 ** max(i, j, k).bit_length()))
-    return Search(coarsest, (i, j, k), floor=round(floor, 3), checkered=smallest >= 32 * coarsest**3)
+    return Search(coarsest, (i, j, k), floor=round(floor, 3), checkered=smallest >= 32 * coarsest**3, split=True)
