@@ -18,7 +18,7 @@ from monai_cylindrical.io.labels import read_case
 from monai_cylindrical.model import Model
 from monai_cylindrical.paper.experiments import find_experiment, training_settings
 from monai_cylindrical.scan import Scan
-from monai_cylindrical.search import Classifier, Search, run_search
+from monai_cylindrical.segmentation.search import Classifier, Search, run_search
 from monai_cylindrical.training import Recipe
 
 

@@ -15,11 +15,11 @@ from tqdm import tqdm
 from benchmarks.tasks import dice_by_class, find_cases
 from benchmarks.trials import print_table, trial_parser
 from monai_cylindrical import Model, read_scan
-from monai_cylindrical.cleanup import to_prediction
 from monai_cylindrical.io.align import bounding_box
 from monai_cylindrical.io.discover import scan_name
 from monai_cylindrical.scan import Scan
-from monai_cylindrical.search import Search
+from monai_cylindrical.segmentation.cleanup import to_prediction
+from monai_cylindrical.segmentation.search import Search
 
 _MARGIN_MM = 15
 _AGREEMENT = "at least 0.995"

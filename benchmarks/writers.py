@@ -26,9 +26,9 @@ from monai_cylindrical.io.dicom import DicomSeries
 from monai_cylindrical.io.labels import read_case
 from monai_cylindrical.io.read import read_scan
 from monai_cylindrical.phantom import CLASSES
-from monai_cylindrical.prediction import Prediction, Region
 from monai_cylindrical.reports.measures import measure
 from monai_cylindrical.scan import Scan
+from monai_cylindrical.segmentation.prediction import Prediction, Region
 
 
 def prediction_of(labels: np.ndarray) -> Prediction:

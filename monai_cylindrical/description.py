@@ -6,10 +6,10 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from monai_cylindrical.classes import Classes, parse_classes
-from monai_cylindrical.cleanup import Cleanup
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.geometry.cylinder import Nest
-from monai_cylindrical.search import Search
+from monai_cylindrical.segmentation.cleanup import Cleanup
+from monai_cylindrical.segmentation.search import Search
 from monai_cylindrical.settings import build
 from monai_cylindrical.window import Window
 

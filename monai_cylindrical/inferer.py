@@ -13,11 +13,11 @@ from monai.inferers import Inferer
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.geometry.cylinder import Nest, as_nest
 from monai_cylindrical.geometry.grid import as_box, box_ends
-from monai_cylindrical.inference import PreparedScan
 from monai_cylindrical.model import Model
 from monai_cylindrical.networks import probe
 from monai_cylindrical.scan import Scan
-from monai_cylindrical.search import Search
+from monai_cylindrical.segmentation.prepared import PreparedScan
+from monai_cylindrical.segmentation.search import Search
 from monai_cylindrical.settings import build, check_flag
 from monai_cylindrical.transforms.images import as_ct, as_scan, check_on_grid, one_channel
 from monai_cylindrical.window import Window

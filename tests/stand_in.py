@@ -4,8 +4,8 @@ import nibabel as nib
 import numpy as np
 from scipy.ndimage import find_objects
 
-from monai_cylindrical.prediction import Prediction, Region
 from monai_cylindrical.scan import Scan
+from monai_cylindrical.segmentation.prediction import Prediction, Region
 
 KIDNEYS = {1: "left kidney", 2: "right kidney"}
 SHAPE = (40, 32, 20)

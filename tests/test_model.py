@@ -13,10 +13,10 @@ from scipy.spatial.transform import Rotation
 import monai_cylindrical
 from monai_cylindrical.cli import main
 from monai_cylindrical.errors import InputError
-from monai_cylindrical.inference import PreparedScan
 from monai_cylindrical.inferer import CylinderInferer
 from monai_cylindrical.model import Model
 from monai_cylindrical.scan import Scan
+from monai_cylindrical.segmentation.prepared import PreparedScan
 from monai_cylindrical.training import make_trainer
 from monai_cylindrical.transforms import LoadScan
 from monai_cylindrical.window import Window

@@ -8,14 +8,14 @@ import numpy as np
 import torch
 
 from benchmarks.compare.job import Job
-from monai_cylindrical.cleanup import Cleanup, to_prediction
 from monai_cylindrical.description import Description
 from monai_cylindrical.examples import NoAugmentation
 from monai_cylindrical.geometry.cylinder import Cylinder, Nest
 from monai_cylindrical.geometry.grid import as_box
-from monai_cylindrical.inference import PreparedScan
 from monai_cylindrical.scan import Scan
-from monai_cylindrical.search import Search
+from monai_cylindrical.segmentation.cleanup import Cleanup, to_prediction
+from monai_cylindrical.segmentation.prepared import PreparedScan
+from monai_cylindrical.segmentation.search import Search
 from monai_cylindrical.training import Recipe, Sources
 from monai_cylindrical.training.budget import Budget
 from monai_cylindrical.training.data import LoadedScan, load_scans

@@ -9,9 +9,9 @@ from monai_cylindrical.io.appearance import file_stems
 from monai_cylindrical.io.dicom import DicomSeries
 from monai_cylindrical.io.seg_nrrd import write_seg_nrrd
 from monai_cylindrical.io.write import is_sheared, write_label_map, write_mask, write_probability
-from monai_cylindrical.prediction import Prediction
 from monai_cylindrical.reports.preview import write_preview
 from monai_cylindrical.scan import Scan
+from monai_cylindrical.segmentation.prediction import Prediction
 
 
 def label_map_name(name: str) -> str:

@@ -14,8 +14,8 @@ from monai_cylindrical.errors import InputError
 from monai_cylindrical.io.anatomy import anatomy_codes
 from monai_cylindrical.io.appearance import colour, one_line
 from monai_cylindrical.io.atomic import atomic_path
-from monai_cylindrical.prediction import Prediction
 from monai_cylindrical.scan import Scan
+from monai_cylindrical.segmentation.prediction import Prediction
 
 _PRODUCT = "monai-cylindrical"
 _REQUIRED = ("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID", "SOPClassUID", "FrameOfReferenceUID")

@@ -8,8 +8,8 @@ from isal import igzip
 
 from monai_cylindrical.io.appearance import colour, one_line
 from monai_cylindrical.io.atomic import atomic_path
-from monai_cylindrical.prediction import Prediction
 from monai_cylindrical.scan import Scan
+from monai_cylindrical.segmentation.prediction import Prediction
 
 
 def write_seg_nrrd(path: Path | str, prediction: Prediction, scan: Scan) -> None:

@@ -12,8 +12,8 @@ import numpy as np
 from isal import igzip
 
 from monai_cylindrical.io.atomic import atomic_path
-from monai_cylindrical.prediction import Prediction
 from monai_cylindrical.scan import Box, Scan
+from monai_cylindrical.segmentation.prediction import Prediction
 
 _GEOMETRY_FIELDS = (
     *("dim_info", "xyzt_units", "qform_code", "sform_code", "srow_x", "srow_y", "srow_z"),

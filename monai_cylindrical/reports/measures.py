@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from monai_cylindrical.io.sides import wrong_sides
-from monai_cylindrical.prediction import Prediction
 from monai_cylindrical.reports.diameter import longest_diameter_mm
 from monai_cylindrical.scan import Box, Scan
+from monai_cylindrical.segmentation.prediction import Prediction
 
 UNCERTAIN_ABOVE = 0.1
 """The doubt above which a class is flagged as uncertain. `benchmarks/uncertainty.py` shows the effect of a change."""

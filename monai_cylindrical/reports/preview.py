@@ -13,8 +13,8 @@ from PIL import Image, ImageDraw, ImageFont
 
 from monai_cylindrical.io.appearance import colour, one_line
 from monai_cylindrical.io.atomic import atomic_path
-from monai_cylindrical.prediction import Prediction
 from monai_cylindrical.scan import Scan
+from monai_cylindrical.segmentation.prediction import Prediction
 
 VIEW_PIXELS = 384
 _WINDOW_HU = (-125, 275)

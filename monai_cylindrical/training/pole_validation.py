@@ -8,8 +8,8 @@ import torch
 from nibabel.orientations import io_orientation
 
 from monai_cylindrical.geometry.poles import UNLABELLED
-from monai_cylindrical.inference import PreparedScan
 from monai_cylindrical.model import Model
+from monai_cylindrical.segmentation.prepared import PreparedScan
 from monai_cylindrical.training.data import LoadedScan
 from monai_cylindrical.training.validation import Scores
 

@@ -9,7 +9,7 @@ from monai.engines import Evaluator
 
 from monai_cylindrical.geometry.poles import UNLABELLED
 from monai_cylindrical.model import Model
-from monai_cylindrical.prediction import Prediction
+from monai_cylindrical.segmentation.prediction import Prediction
 from monai_cylindrical.training.data import LoadedScan
 
 Scores = dict[int, float]

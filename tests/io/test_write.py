@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 from monai_cylindrical.io.write import write_label_map, write_mask, write_probability
-from monai_cylindrical.prediction import Prediction, Region
 from monai_cylindrical.scan import Scan
+from monai_cylindrical.segmentation.prediction import Prediction, Region
 
 SHAPE = (7, 6, 5)
 TILTED = np.array([[-1, 0, 0, 9], [0, -2, 0.75, 8], [0, 0, 3, 7], [0, 0, 0, 1.0]])

@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 import torch
 
-from monai_cylindrical.cleanup import Cleanup, to_prediction
 from monai_cylindrical.geometry.cylinder import algorithm_1
 from monai_cylindrical.geometry.grid import Grid
 from monai_cylindrical.phantom import abdomen
-from monai_cylindrical.prediction import Prediction, Region
 from monai_cylindrical.reports.measures import doubt, measure
 from monai_cylindrical.scan import Scan
+from monai_cylindrical.segmentation.cleanup import Cleanup, to_prediction
+from monai_cylindrical.segmentation.prediction import Prediction, Region
 from tests.stand_in import blocks, prediction_of
 
 

@@ -9,9 +9,9 @@ from nibabel.affines import voxel_sizes
 
 from monai_cylindrical.classes import Classes
 from monai_cylindrical.geometry.grid import Grid, as_box, box_ends
-from monai_cylindrical.pieces import find_pieces, without_leaks
-from monai_cylindrical.prediction import Prediction, Region
 from monai_cylindrical.scan import Box
+from monai_cylindrical.segmentation.pieces import find_pieces, without_leaks
+from monai_cylindrical.segmentation.prediction import Prediction, Region
 from monai_cylindrical.settings import check_flag, check_range
 
 _RIM = 3  # voxels kept around a class, where its probability fades

@@ -13,7 +13,7 @@ from monai_cylindrical.geometry.grid import Grid
 from monai_cylindrical.geometry.sampling import Sampler
 from monai_cylindrical.networks import probe
 from monai_cylindrical.scan import Box, Scan
-from monai_cylindrical.search import Classifier, Search, run_search
+from monai_cylindrical.segmentation.search import Classifier, Search, run_search
 from monai_cylindrical.window import Window
 
 

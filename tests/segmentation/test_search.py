@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from monai_cylindrical.errors import InputError
-from monai_cylindrical.search import Classifier, Search, run_search
+from monai_cylindrical.segmentation.search import Classifier, Search, run_search
 
 SHAPE = (45, 38, 35)
 PLACES = np.moveaxis(np.indices(SHAPE), 0, -1)

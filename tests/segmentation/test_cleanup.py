@@ -1,9 +1,9 @@
 import numpy as np
 import torch
 
-from monai_cylindrical.cleanup import Cleanup, to_prediction
 from monai_cylindrical.geometry.cylinder import Cylinder, Nest
 from monai_cylindrical.geometry.grid import Grid
+from monai_cylindrical.segmentation.cleanup import Cleanup, to_prediction
 
 SHAPE = (30, 20, 20)
 GRID = Grid.of(SHAPE, np.diag([10.0, 10, 10, 1]), Nest((Cylinder((0,), (0,), 1),), voxel_mm=10))  # 1 ml a voxel

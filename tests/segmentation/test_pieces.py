@@ -1,6 +1,6 @@
 import numpy as np
 
-from monai_cylindrical.pieces import find_pieces, without_leaks
+from monai_cylindrical.segmentation.pieces import find_pieces, without_leaks
 
 X, Y, Z = np.ogrid[:70, :30, :30]
 
