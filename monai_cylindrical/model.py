@@ -11,9 +11,11 @@ import torch
 from torch import nn
 
 from monai_cylindrical.classes import Classes
-from monai_cylindrical.description import Description
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.io.read import naming
+from monai_cylindrical.model_file.description import Description
+from monai_cylindrical.model_file.shipped import shipped_bundle
+from monai_cylindrical.model_file.stored import load_stored, save_stored
 from monai_cylindrical.networks import make_network
 from monai_cylindrical.scan import Scan
 from monai_cylindrical.segmentation.cleanup import Cleanup, to_prediction
@@ -21,8 +23,6 @@ from monai_cylindrical.segmentation.prediction import Prediction, Region
 from monai_cylindrical.segmentation.prepared import PreparedScan
 from monai_cylindrical.segmentation.search import Search
 from monai_cylindrical.settings import build
-from monai_cylindrical.shipped import shipped_bundle
-from monai_cylindrical.stored import load_stored, save_stored
 
 FORMAT_VERSION = 1
 

@@ -3,7 +3,7 @@ import shlex
 from pathlib import Path
 
 from monai_cylindrical import Model, networks
-from monai_cylindrical.shipped import shipped_bundle
+from monai_cylindrical.model_file.shipped import shipped_bundle
 from tests.bundles import monai_bundle
 from tests.tiny import worst_dice
 

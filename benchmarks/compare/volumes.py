@@ -8,10 +8,10 @@ import numpy as np
 import torch
 
 from benchmarks.compare.job import Job
-from monai_cylindrical.description import Description
 from monai_cylindrical.examples import NoAugmentation
 from monai_cylindrical.geometry.cylinder import Cylinder, Nest
 from monai_cylindrical.geometry.grid import as_box
+from monai_cylindrical.model_file.description import Description
 from monai_cylindrical.scan import Scan
 from monai_cylindrical.segmentation.cleanup import Cleanup, to_prediction
 from monai_cylindrical.segmentation.prepared import PreparedScan

@@ -7,9 +7,9 @@ import torch
 from torch import nn
 
 from monai_cylindrical.errors import InputError
+from monai_cylindrical.model_file.stored import MAX_BYTES
 from monai_cylindrical.networks import make_network
 from monai_cylindrical.settings import check_range
-from monai_cylindrical.stored import MAX_BYTES
 
 
 class Ensemble(nn.Module):

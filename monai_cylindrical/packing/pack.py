@@ -11,8 +11,8 @@ from monai_cylindrical.classes import Classes
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.io.appearance import one_line
 from monai_cylindrical.model import Model
+from monai_cylindrical.model_file.shipped import shipped_bundle
 from monai_cylindrical.packing.metadata import Metadata, describe, write_metadata
-from monai_cylindrical.shipped import shipped_bundle
 
 logger = logging.getLogger(__name__)
 

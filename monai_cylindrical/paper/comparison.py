@@ -12,6 +12,7 @@ from monai_cylindrical.io.datasets import Case, find_dataset
 from monai_cylindrical.io.patients import patient_name
 from monai_cylindrical.io.read import naming
 from monai_cylindrical.model import Model
+from monai_cylindrical.model_file.shipped import shipped_bundle
 from monai_cylindrical.packing.metadata import bundle_classes
 from monai_cylindrical.paper.experiments import Experiment, experiments, find_experiment, training_settings
 from monai_cylindrical.paper.imagenet import WeightsUnavailable
@@ -20,7 +21,6 @@ from monai_cylindrical.paper.scoring import FoldScores, score_model
 from monai_cylindrical.paper.splits import Split, make_splits
 from monai_cylindrical.reports.tables import write_json
 from monai_cylindrical.settings import build
-from monai_cylindrical.shipped import shipped_bundle
 from monai_cylindrical.training import Sources, train
 from monai_cylindrical.training.data import Names
 from monai_cylindrical.training.sparse import Labelling

@@ -6,9 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from monai_cylindrical import __version__
-from monai_cylindrical.description import Description
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.model import Model
+from monai_cylindrical.model_file.description import Description
 
 logger = logging.getLogger(__name__)
 

@@ -9,8 +9,8 @@ from yaml import YAMLError
 
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.io.read import naming
+from monai_cylindrical.model_file.shipped import shipped_bundle
 from monai_cylindrical.settings import unknown
-from monai_cylindrical.shipped import shipped_bundle
 
 _ARCHITECTURES = {"alexnet": "AlexNet", "googlenet": "GoogLeNet", "vgg19": "VGG-19"}
 

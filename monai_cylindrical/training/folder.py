@@ -8,7 +8,7 @@ from typing import Any
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.io.atomic import atomic_path
 from monai_cylindrical.io.read import naming
-from monai_cylindrical.stored import load_stored, save_stored
+from monai_cylindrical.model_file.stored import load_stored, save_stored
 
 FORMAT_VERSION = 1
 

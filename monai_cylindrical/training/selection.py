@@ -8,8 +8,8 @@ from typing import Any
 
 import torch
 
-from monai_cylindrical.description import Description
 from monai_cylindrical.model import Model
+from monai_cylindrical.model_file.description import Description
 from monai_cylindrical.training.data import LoadedScan
 from monai_cylindrical.training.pole_validation import PoleEvaluator
 from monai_cylindrical.training.recipe import Recipe

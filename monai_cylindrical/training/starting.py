@@ -7,10 +7,10 @@ from typing import Any
 import torch
 
 from monai_cylindrical.classes import Classes, split_side
-from monai_cylindrical.description import Description
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.geometry.cylinder import default_nest
 from monai_cylindrical.model import Model
+from monai_cylindrical.model_file.description import Description
 from monai_cylindrical.segmentation.search import Search
 from monai_cylindrical.training.recipe import Recipe
 from monai_cylindrical.window import Window

@@ -11,10 +11,10 @@ from monai_cylindrical.batch.run import segment
 from monai_cylindrical.errors import InputError, exit_on_input_error
 from monai_cylindrical.io.patients import keep_patients_together
 from monai_cylindrical.model import Model
+from monai_cylindrical.model_file.shipped import shipped_bundle
 from monai_cylindrical.packing.metadata import bundle_classes
 from monai_cylindrical.reports.evaluation import evaluate
 from monai_cylindrical.settings import check_flag
-from monai_cylindrical.shipped import shipped_bundle
 from monai_cylindrical.training import PoleTrainer, make_trainer
 from monai_cylindrical.workflows.options import text, typed_options
 

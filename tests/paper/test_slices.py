@@ -3,11 +3,11 @@ import pytest
 import torch
 from scipy import ndimage
 
-from monai_cylindrical.description import Description
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.examples import LabelledScan, NoAugmentation
 from monai_cylindrical.geometry.cylinder import algorithm_1, whole_slice
 from monai_cylindrical.model import Model
+from monai_cylindrical.model_file.description import Description
 from monai_cylindrical.networks import register_network
 from monai_cylindrical.paper.slices import VARIANTS, EightyFold, SliceCentres
 from monai_cylindrical.randomness import Random

@@ -4,8 +4,8 @@ import pytest
 import yaml
 
 from monai_cylindrical import InputError, pack
+from monai_cylindrical.model_file.shipped import shipped_bundle
 from monai_cylindrical.serving.layout import served_bundle, set_labelling
-from monai_cylindrical.shipped import shipped_bundle
 
 
 def test_the_app_gets_a_copy_and_keeps_what_that_has_learnt(tmp_path, tiny_model_path):

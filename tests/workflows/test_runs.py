@@ -14,7 +14,7 @@ from monai.bundle import ConfigParser
 
 from monai_cylindrical import Model, pack
 from monai_cylindrical.cli import main
-from monai_cylindrical.shipped import shipped_bundle
+from monai_cylindrical.model_file.shipped import shipped_bundle
 from tests.bundles import contained, monai_bundle, run, voxels
 from tests.tiny import RECIPE, phantom, save_case, worst_dice
 
