@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 
 from benchmarks.trials import print_table, trial_parser
-from monai_cylindrical.io.datasets import find_dataset
+from monai_cylindrical.datasets.loading import find_dataset
 from monai_cylindrical.paper.experiments import find_experiment, training_settings
 from monai_cylindrical.phantom import CLASSES
 from monai_cylindrical.training import make_trainer

@@ -7,9 +7,9 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from monai_cylindrical.datasets.loading import Case, find_dataset
+from monai_cylindrical.datasets.patients import patient_name
 from monai_cylindrical.errors import InputError
-from monai_cylindrical.io.datasets import Case, find_dataset
-from monai_cylindrical.io.patients import patient_name
 from monai_cylindrical.io.read import naming
 from monai_cylindrical.model import Model
 from monai_cylindrical.model_file.shipped import shipped_bundle

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from monai_cylindrical.io.sides import wrong_sides
+from monai_cylindrical.datasets.sides import wrong_sides
 from monai_cylindrical.reports.diameter import longest_diameter_mm
 from monai_cylindrical.scan import Box, Scan
 from monai_cylindrical.segmentation.prediction import Prediction

@@ -10,9 +10,9 @@ from nibabel.affines import apply_affine
 from scipy import ndimage
 
 from monai_cylindrical.classes import Classes
+from monai_cylindrical.datasets.align import bounding_box
 from monai_cylindrical.examples import LabelledScan
 from monai_cylindrical.geometry.poles import UNLABELLED
-from monai_cylindrical.io.align import bounding_box
 from monai_cylindrical.scan import Scan
 from monai_cylindrical.segmentation.cleanup import Cleanup
 from monai_cylindrical.segmentation.search import Search

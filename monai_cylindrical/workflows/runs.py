@@ -8,8 +8,8 @@ from monai.data import Dataset
 from monai.handlers import CheckpointLoader
 
 from monai_cylindrical.batch.run import segment
+from monai_cylindrical.datasets.patients import keep_patients_together
 from monai_cylindrical.errors import InputError, exit_on_input_error
-from monai_cylindrical.io.patients import keep_patients_together
 from monai_cylindrical.model import Model
 from monai_cylindrical.model_file.shipped import shipped_bundle
 from monai_cylindrical.packing.metadata import bundle_classes

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from monai_cylindrical import Model, read_scan
-from monai_cylindrical.io.labels import read_case
+from monai_cylindrical.datasets.labels import read_case
 from monai_cylindrical.scan import Scan
 from tests.tiny import ORIENTATIONS, reordered, worst_dice
 

@@ -5,8 +5,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from torch import nn
 
 from monai_cylindrical import networks
+from monai_cylindrical.datasets.labels import read_case
 from monai_cylindrical.errors import InputError
-from monai_cylindrical.io.labels import read_case
 from monai_cylindrical.scan import Scan
 from monai_cylindrical.training import Sources
 from tests.tiny import dice, phantom, save_case, save_phantoms, worst_dice

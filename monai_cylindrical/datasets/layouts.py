@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from monai_cylindrical.classes import Classes, parse_classes, split_side
+from monai_cylindrical.datasets.labels import Case
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.io.discover import scan_name, scans_under, visible
-from monai_cylindrical.io.labels import Case
 from monai_cylindrical.io.nrrd import segment_names
 from monai_cylindrical.io.read import naming
 

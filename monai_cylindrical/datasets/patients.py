@@ -11,9 +11,9 @@ from pathlib import Path
 import nibabel as nib
 import numpy as np
 
+from monai_cylindrical.datasets.labels import Case
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.io.discover import is_dicom, scan_name, source_files
-from monai_cylindrical.io.labels import Case
 from monai_cylindrical.scan import Scan
 
 _PATIENT = re.compile(r".*?(?<![a-z])(?:sub-[a-z0-9]+|(?:patient|subject|subj|sub|case|pat|pt|p)[-_ ]?\d+(?![-_.]?\d))")

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from monai_cylindrical.classes import Classes, split_side
+from monai_cylindrical.datasets.align import align, bounding_box
+from monai_cylindrical.datasets.sides import check_sides
 from monai_cylindrical.errors import InputError
-from monai_cylindrical.io.align import align, bounding_box
 from monai_cylindrical.io.discover import scan_name, scans_under
 from monai_cylindrical.io.nrrd import read_segments, segment_names
 from monai_cylindrical.io.read import naming, read_scan, read_stored, read_volume
-from monai_cylindrical.io.sides import check_sides
 from monai_cylindrical.scan import Scan
 
 Case = dict[str, Any]
