@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from monai_cylindrical.batch.evaluation import evaluate
     from monai_cylindrical.batch.run import ScansFailedError, segment
     from monai_cylindrical.errors import InputError
     from monai_cylindrical.io.read import read_scan
@@ -12,7 +13,6 @@ if TYPE_CHECKING:
     from monai_cylindrical.paper.comparison import compare
     from monai_cylindrical.paper.ensembles import ensemble
     from monai_cylindrical.reports.cylinders import draw
-    from monai_cylindrical.reports.evaluation import evaluate
     from monai_cylindrical.serving.serve import serve
     from monai_cylindrical.training.run import train
 
@@ -42,7 +42,7 @@ _MODULES = {
     "copy_bundle": "packing.pack",
     "draw": "reports.cylinders",
     "ensemble": "paper.ensembles",
-    "evaluate": "reports.evaluation",
+    "evaluate": "batch.evaluation",
     "pack": "packing.pack",
     "read_scan": "io.read",
     "segment": "batch.run",

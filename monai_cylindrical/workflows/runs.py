@@ -7,13 +7,13 @@ from typing import Any
 from monai.data import Dataset
 from monai.handlers import CheckpointLoader
 
+from monai_cylindrical.batch.evaluation import evaluate
 from monai_cylindrical.batch.run import segment
 from monai_cylindrical.datasets.patients import keep_patients_together
 from monai_cylindrical.errors import InputError, exit_on_input_error
 from monai_cylindrical.model import Model
 from monai_cylindrical.model_file.shipped import shipped_bundle
 from monai_cylindrical.packing.metadata import bundle_classes
-from monai_cylindrical.reports.evaluation import evaluate
 from monai_cylindrical.settings import check_flag
 from monai_cylindrical.training import PoleTrainer, make_trainer
 from monai_cylindrical.workflows.options import text, typed_options
