@@ -8,7 +8,6 @@ import numpy as np
 import torch
 
 from benchmarks.compare.job import Job
-from monai_cylindrical.examples import NoAugmentation
 from monai_cylindrical.geometry.cylinder import Cylinder, Nest
 from monai_cylindrical.geometry.grid import as_box
 from monai_cylindrical.model_file.description import Description
@@ -19,6 +18,7 @@ from monai_cylindrical.segmentation.search import Search
 from monai_cylindrical.training import Recipe, Sources
 from monai_cylindrical.training.budget import Budget
 from monai_cylindrical.training.data import LoadedScan, load_scans
+from monai_cylindrical.training.labelled_scan import NoAugmentation
 from monai_cylindrical.training.sparse import Labelling
 from monai_cylindrical.training.survey import derive_cleanup
 from monai_cylindrical.window import Window

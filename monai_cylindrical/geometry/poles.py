@@ -6,7 +6,7 @@ from typing import Protocol
 
 import torch
 
-from monai_cylindrical.randomness import Random
+from monai_cylindrical.geometry.randomness import Random
 from monai_cylindrical.settings import check_range
 
 UNLABELLED = 255  # in labels on the working grid, where 0 is the background

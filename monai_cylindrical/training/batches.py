@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 import torch
 
 from monai_cylindrical.errors import InputError
-from monai_cylindrical.examples import LabelledScan
 from monai_cylindrical.geometry.poles import UNLABELLED, PoleDealer
-from monai_cylindrical.randomness import Random
+from monai_cylindrical.geometry.randomness import Random
+from monai_cylindrical.training.labelled_scan import LabelledScan
 from monai_cylindrical.training.recipe import Recipe
 
 _SCANS_A_ROUND = 8

@@ -7,14 +7,14 @@ from typing import Any
 from torch import nn
 from torch.optim import Optimizer
 
-from monai_cylindrical.augmentation import Augmentation
 from monai_cylindrical.errors import InputError
-from monai_cylindrical.examples import Augmenter
 from monai_cylindrical.geometry.cylinder import Nest
 from monai_cylindrical.geometry.poles import BoundaryPoles, PoleSampler
 from monai_cylindrical.segmentation.cleanup import Cleanup
 from monai_cylindrical.segmentation.search import Search
 from monai_cylindrical.settings import build, check_flag, check_range
+from monai_cylindrical.training.augmentation import Augmentation
+from monai_cylindrical.training.labelled_scan import Augmenter
 from monai_cylindrical.training.optimizers import adamw, warm_up_and_decay
 from monai_cylindrical.window import Window
 

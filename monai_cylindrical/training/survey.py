@@ -11,11 +11,11 @@ from scipy import ndimage
 
 from monai_cylindrical.classes import Classes
 from monai_cylindrical.datasets.align import bounding_box
-from monai_cylindrical.examples import LabelledScan
 from monai_cylindrical.geometry.poles import UNLABELLED
 from monai_cylindrical.scan import Scan
 from monai_cylindrical.segmentation.cleanup import Cleanup
 from monai_cylindrical.segmentation.search import Search
+from monai_cylindrical.training.labelled_scan import LabelledScan
 from monai_cylindrical.window import Window
 
 _MARGIN_HU = 50

@@ -7,13 +7,13 @@ import torch
 from monai.config import NdarrayOrTensor
 from monai.transforms import MapTransform, Randomizable, Transform
 
-from monai_cylindrical.augmentation import Augmentation
 from monai_cylindrical.errors import InputError
-from monai_cylindrical.examples import LabelledScan
 from monai_cylindrical.geometry.cylinder import Nest
 from monai_cylindrical.geometry.poles import UNLABELLED
-from monai_cylindrical.randomness import Random
+from monai_cylindrical.geometry.randomness import Random
 from monai_cylindrical.settings import build, check_range
+from monai_cylindrical.training.augmentation import Augmentation
+from monai_cylindrical.training.labelled_scan import LabelledScan
 from monai_cylindrical.transforms.images import check_on_grid
 from monai_cylindrical.transforms.poles import as_labels
 from monai_cylindrical.transforms.pyramid import BuildPyramid, ImagePyramid

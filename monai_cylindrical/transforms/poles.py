@@ -9,7 +9,7 @@ from monai.transforms import MapTransform, Randomizable, Transform
 
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.geometry.poles import UNLABELLED, BalancedPoles, PoleDealer, PoleSampler
-from monai_cylindrical.randomness import Random
+from monai_cylindrical.geometry.randomness import Random
 from monai_cylindrical.settings import check_range
 from monai_cylindrical.transforms.images import one_channel
 

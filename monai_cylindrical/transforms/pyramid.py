@@ -10,11 +10,11 @@ from monai.config import KeysCollection, NdarrayOrTensor
 from monai.data import MetaTensor, get_track_meta
 from monai.transforms import MapTransform, Transform
 
-from monai_cylindrical.augmentation import Augmentation
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.geometry.cylinder import Nest, as_nest
 from monai_cylindrical.segmentation.prepared import PreparedScan
 from monai_cylindrical.settings import build
+from monai_cylindrical.training.augmentation import Augmentation
 from monai_cylindrical.transforms.images import as_poles, as_scan, meta_of, plain
 from monai_cylindrical.window import Window
 

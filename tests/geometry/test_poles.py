@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 from monai_cylindrical.geometry.poles import UNLABELLED, BalancedPoles, BoundaryPoles, PoleDealer, Pool, SlicePoles
-from monai_cylindrical.randomness import Random
+from monai_cylindrical.geometry.randomness import Random
 
 SAMPLERS = [BalancedPoles(), BoundaryPoles(), SlicePoles(20)]
 

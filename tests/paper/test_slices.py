@@ -4,15 +4,15 @@ import torch
 from scipy import ndimage
 
 from monai_cylindrical.errors import InputError
-from monai_cylindrical.examples import LabelledScan, NoAugmentation
 from monai_cylindrical.geometry.cylinder import algorithm_1, whole_slice
+from monai_cylindrical.geometry.randomness import Random
 from monai_cylindrical.model import Model
 from monai_cylindrical.model_file.description import Description
 from monai_cylindrical.networks import register_network
 from monai_cylindrical.paper.slices import VARIANTS, EightyFold, SliceCentres
-from monai_cylindrical.randomness import Random
 from monai_cylindrical.segmentation.prepared import PreparedScan
 from monai_cylindrical.segmentation.search import Search
+from monai_cylindrical.training.labelled_scan import LabelledScan, NoAugmentation
 from monai_cylindrical.training.pole_validation import balanced_poles, pole_probabilities
 from monai_cylindrical.window import Window
 from tests.tiny import ORIENTATIONS, phantom, reordered

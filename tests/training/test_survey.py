@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 import torch
 
-from monai_cylindrical.examples import LabelledScan
 from monai_cylindrical.geometry.cylinder import as_nest
 from monai_cylindrical.geometry.poles import UNLABELLED
 from monai_cylindrical.scan import Scan
 from monai_cylindrical.segmentation.cleanup import to_prediction
 from monai_cylindrical.segmentation.prepared import PreparedScan
+from monai_cylindrical.training.labelled_scan import LabelledScan
 from monai_cylindrical.training.survey import (
     Pieces,
     derive_cleanup,

@@ -4,7 +4,7 @@ import math
 
 import torch
 
-from monai_cylindrical.randomness import Random
+from monai_cylindrical.geometry.randomness import Random
 
 
 def random_poses(count: int, turn_degrees: float, tilt_degrees: float, scale: float, random: Random) -> torch.Tensor:

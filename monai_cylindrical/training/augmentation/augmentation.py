@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from monai_cylindrical.augmentation import appearance, poses
-from monai_cylindrical.examples import LabelledScan
 from monai_cylindrical.geometry.cylinder import Nest
-from monai_cylindrical.randomness import Random
+from monai_cylindrical.geometry.randomness import Random
 from monai_cylindrical.settings import check_range
+from monai_cylindrical.training.augmentation import appearance, poses
+from monai_cylindrical.training.labelled_scan import LabelledScan
 from monai_cylindrical.window import Window
 
 _POLES_A_POSE = 32

@@ -2,8 +2,8 @@ import numpy as np
 import torch
 from scipy.spatial.transform import Rotation
 
-from monai_cylindrical.augmentation.poses import random_poses
-from monai_cylindrical.randomness import Random
+from monai_cylindrical.geometry.randomness import Random
+from monai_cylindrical.training.augmentation.poses import random_poses
 
 
 def test_a_pose_never_mirrors():

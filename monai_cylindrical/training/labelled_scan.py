@@ -10,8 +10,8 @@ import torch
 from monai_cylindrical.geometry.cylinder import Nest
 from monai_cylindrical.geometry.poles import UNLABELLED
 from monai_cylindrical.geometry.pyramid import Pyramid
+from monai_cylindrical.geometry.randomness import Random
 from monai_cylindrical.geometry.sampling import block_offsets
-from monai_cylindrical.randomness import Random
 from monai_cylindrical.segmentation.prepared import PreparedScan
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import torch
 
 from monai_cylindrical.geometry.poles import UNLABELLED
-from monai_cylindrical.randomness import Random
+from monai_cylindrical.geometry.randomness import Random
 from monai_cylindrical.window import Window
 
 _SOFT_TISSUE_HU = 40

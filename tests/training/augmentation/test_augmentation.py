@@ -2,14 +2,14 @@ import numpy as np
 import pytest
 import torch
 
-from monai_cylindrical.augmentation import Augmentation
 from monai_cylindrical.errors import InputError
-from monai_cylindrical.examples import LabelledScan, NoAugmentation
 from monai_cylindrical.geometry.cylinder import Cylinder, Nest
 from monai_cylindrical.geometry.poles import UNLABELLED
-from monai_cylindrical.randomness import Random
+from monai_cylindrical.geometry.randomness import Random
 from monai_cylindrical.scan import Scan
 from monai_cylindrical.segmentation.prepared import PreparedScan
+from monai_cylindrical.training.augmentation import Augmentation
+from monai_cylindrical.training.labelled_scan import LabelledScan, NoAugmentation
 from monai_cylindrical.window import Window
 
 # Its rays point right, back, left and forwards, and its samples are all voxels of the block.
