@@ -15,9 +15,8 @@ from tqdm import tqdm
 from benchmarks.tasks import dice_by_class, find_cases
 from benchmarks.trials import print_table, trial_parser
 from monai_cylindrical import Model, read_scan
-from monai_cylindrical.datasets.align import bounding_box
 from monai_cylindrical.io.discover import scan_name
-from monai_cylindrical.scan import Scan
+from monai_cylindrical.scan import Scan, bounding_box
 from monai_cylindrical.segmentation.cleanup import to_prediction
 from monai_cylindrical.segmentation.search import Search
 

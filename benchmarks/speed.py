@@ -18,9 +18,8 @@ from benchmarks.tasks import CLASSES, find_cases
 from benchmarks.timed import segment_seconds, training_pace
 from benchmarks.trials import print_table, trial_parser
 from benchmarks.usage import THREADS, measure
-from monai_cylindrical.datasets.align import bounding_box
 from monai_cylindrical.datasets.labels import read_case
-from monai_cylindrical.scan import Scan
+from monai_cylindrical.scan import Scan, bounding_box
 
 _USUAL_SLICES, _LONG_SLICES = 100, 1000
 _COPIES = 10

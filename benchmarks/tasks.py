@@ -6,11 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from monai_cylindrical.classes import Classes, parse_classes
-from monai_cylindrical.datasets.align import bounding_box
 from monai_cylindrical.datasets.labels import read_case
 from monai_cylindrical.datasets.loading import Case
 from monai_cylindrical.io.write import write_label_map
-from monai_cylindrical.scan import Scan
+from monai_cylindrical.scan import Scan, bounding_box
 
 CLASSES = {
     "kidneys": parse_classes("left kidney, right kidney"),

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 
 class InputError(ValueError):
@@ -19,3 +20,21 @@ def exit_on_input_error() -> Iterator[None]:
         yield
     except (InputError, OSError) as error:
         raise SystemExit(f"error: {error}") from None
+
+
+@contextmanager
+def naming(name: str | Path) -> Iterator[None]:
+    """Turn what goes wrong in reading into one line that starts with the input's name."""
+    try:
+        yield
+    except InputError as error:
+        cause = str(error).removeprefix(f"{name}: ")
+    except OSError as error:
+        cause = f"cannot be read: {error.strerror or error}"
+        if error.filename and Path(error.filename) != Path(name):
+            cause += f" ({error.filename})"
+    except MemoryError:
+        cause = "too large for the memory that is free"
+    else:
+        return
+    raise InputError(" ".join(f"{name}: {cause}".splitlines())) from None

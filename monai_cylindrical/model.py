@@ -11,8 +11,7 @@ import torch
 from torch import nn
 
 from monai_cylindrical.classes import Classes
-from monai_cylindrical.errors import InputError
-from monai_cylindrical.io.read import naming
+from monai_cylindrical.errors import InputError, naming
 from monai_cylindrical.model_file.description import Description
 from monai_cylindrical.model_file.shipped import shipped_bundle
 from monai_cylindrical.model_file.stored import load_stored, save_stored

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 Box = tuple[slice, slice, slice]
 
@@ -42,3 +43,17 @@ class Scan:
     def hounsfield(self, index: Any = ...) -> np.ndarray:
         """The voxels at a numpy index, in Hounsfield units, as float32."""
         return self.voxels[index].astype(np.float32) * np.float32(self.slope) + np.float32(self.intercept)
+
+
+def bounding_box(volume: np.ndarray) -> Box | None:
+    """The smallest box around the voxels that are not 0, or None if there are none."""
+    plane = np.asarray(volume.any(axis=2))
+    if not plane.any():
+        return None
+    i, j = (_span(plane.any(axis=axis)) for axis in (1, 0))
+    return i, j, _span(volume[i, j].any(axis=(0, 1)))
+
+
+def _span(flags: ArrayLike) -> slice:
+    where = np.flatnonzero(flags)
+    return slice(int(where[0]), int(where[-1]) + 1)

@@ -11,9 +11,9 @@ from monai_cylindrical import __version__
 from monai_cylindrical.batch.ledger import Ledger
 from monai_cylindrical.batch.outputs import label_map_name, notes_on_writing, preview_name, writers_by_kind
 from monai_cylindrical.batch.records import Record, scan_digest
-from monai_cylindrical.errors import InputError
+from monai_cylindrical.errors import InputError, naming
 from monai_cylindrical.io.appearance import one_line
-from monai_cylindrical.io.read import naming, read_scan
+from monai_cylindrical.io.read import read_scan
 from monai_cylindrical.reports.measures import measure
 from monai_cylindrical.reports.results import ScanResult
 from monai_cylindrical.scan import Scan

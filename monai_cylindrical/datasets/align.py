@@ -3,20 +3,10 @@
 import itertools
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.io.checks import by
-from monai_cylindrical.scan import Box, Scan
-
-
-def bounding_box(volume: np.ndarray) -> Box | None:
-    """The smallest box around the voxels that are not 0, or None if there are none."""
-    plane = np.asarray(volume.any(axis=2))
-    if not plane.any():
-        return None
-    i, j = (_span(plane.any(axis=axis)) for axis in (1, 0))
-    return i, j, _span(volume[i, j].any(axis=(0, 1)))
+from monai_cylindrical.scan import Box, Scan, bounding_box
 
 
 def align(labels: np.ndarray, ras_from_ijk: np.ndarray, scan: Scan) -> np.ndarray:
@@ -64,8 +54,3 @@ def _share_inside(labels: np.ndarray, box: Box, label_from_scan: np.ndarray, sha
 def _corners(low: np.ndarray, high: np.ndarray) -> np.ndarray:
     """A box's corners in homogeneous coordinates, 4 x 8."""
     return np.array([(*corner, 1.0) for corner in itertools.product(*zip(low, high, strict=True))]).T
-
-
-def _span(flags: ArrayLike) -> slice:
-    where = np.flatnonzero(flags)
-    return slice(int(where[0]), int(where[-1]) + 1)

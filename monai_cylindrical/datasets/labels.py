@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from monai_cylindrical.classes import Classes, split_side
-from monai_cylindrical.datasets.align import align, bounding_box
+from monai_cylindrical.datasets.align import align
 from monai_cylindrical.datasets.sides import check_sides
-from monai_cylindrical.errors import InputError
+from monai_cylindrical.errors import InputError, naming
 from monai_cylindrical.io.discover import scan_name, scans_under
 from monai_cylindrical.io.nrrd import read_segments, segment_names
-from monai_cylindrical.io.read import naming, read_scan, read_stored, read_volume
-from monai_cylindrical.scan import Scan
+from monai_cylindrical.io.read import read_scan, read_stored, read_volume
+from monai_cylindrical.scan import Scan, bounding_box
 
 Case = dict[str, Any]
 """`{"image": path, "label": path or {class name: path}}`. One with a `"problem"` is refused with that text."""

@@ -10,10 +10,9 @@ from typing import Any
 
 from monai_cylindrical.classes import Classes, parse_classes, split_side
 from monai_cylindrical.datasets.labels import Case
-from monai_cylindrical.errors import InputError
+from monai_cylindrical.errors import InputError, naming
 from monai_cylindrical.io.discover import scan_name, scans_under, visible
 from monai_cylindrical.io.nrrd import segment_names
-from monai_cylindrical.io.read import naming
 
 _NO_CLASS = ("", "background", "ignore")
 _LABEL_WORD = r"seg|segs|segmentations?|labels?|labelmap|masks?|gt"

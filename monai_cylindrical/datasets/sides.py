@@ -6,9 +6,8 @@ import numpy as np
 from nibabel.affines import from_matvec
 
 from monai_cylindrical.classes import Classes, split_side, twins
-from monai_cylindrical.datasets.align import bounding_box
 from monai_cylindrical.errors import InputError
-from monai_cylindrical.scan import Box, Scan
+from monai_cylindrical.scan import Box, Scan, bounding_box
 
 _MARGIN_MM = 40  # how far past the midline a structure without a twin must lie to count as misplaced
 _MIN_BODY_WIDTH_MM = 200  # less than this in view says nothing of where the midline is

@@ -1,13 +1,11 @@
 """From a file or an array to a checked `Scan`."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from monai_cylindrical.errors import InputError
+from monai_cylindrical.errors import InputError, naming
 from monai_cylindrical.io.checks import check_field_of_view, check_transform, volume_shape
 from monai_cylindrical.io.dicom import DicomSeries, read_dicom
 from monai_cylindrical.io.discover import METAIMAGE, NIFTI, NRRD, extension, is_dicom
@@ -50,24 +48,6 @@ def scan_from_array(voxels: np.ndarray, ras_from_ijk: np.ndarray, name: str = "a
         if not voxels.dtype.isnative or (voxels.dtype.kind == "f" and not np.isfinite(voxels).all()):
             voxels = voxels.astype(voxels.dtype.newbyteorder("="))
         return _checked(Scan(voxels, ras_from_ijk), ct=ct)
-
-
-@contextmanager
-def naming(name: str | Path) -> Iterator[None]:
-    """Turn what goes wrong in reading into one line that starts with the input's name."""
-    try:
-        yield
-    except InputError as error:
-        cause = str(error).removeprefix(f"{name}: ")
-    except OSError as error:
-        cause = f"cannot be read: {error.strerror or error}"
-        if error.filename and Path(error.filename) != Path(name):
-            cause += f" ({error.filename})"
-    except MemoryError:
-        cause = "too large for the memory that is free"
-    else:
-        return
-    raise InputError(" ".join(f"{name}: {cause}".splitlines())) from None
 
 
 def read_stored(path: Path) -> Scan:

@@ -9,8 +9,7 @@ from typing import Any
 
 from monai_cylindrical.datasets.loading import Case, find_dataset
 from monai_cylindrical.datasets.patients import patient_name
-from monai_cylindrical.errors import InputError
-from monai_cylindrical.io.read import naming
+from monai_cylindrical.errors import InputError, naming
 from monai_cylindrical.model import Model
 from monai_cylindrical.model_file.shipped import shipped_bundle
 from monai_cylindrical.packing.metadata import bundle_classes

@@ -7,8 +7,7 @@ from typing import Any
 from monai.bundle import ConfigParser
 from yaml import YAMLError
 
-from monai_cylindrical.errors import InputError
-from monai_cylindrical.io.read import naming
+from monai_cylindrical.errors import InputError, naming
 from monai_cylindrical.model_file.shipped import shipped_bundle
 from monai_cylindrical.settings import unknown
 

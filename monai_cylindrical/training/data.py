@@ -13,9 +13,8 @@ import torch
 from monai_cylindrical.classes import Classes, parse_classes, split_side, twins
 from monai_cylindrical.datasets.labels import read_case
 from monai_cylindrical.datasets.loading import Case, DataSet, find_dataset, load_cases, split_patients
-from monai_cylindrical.errors import InputError
+from monai_cylindrical.errors import InputError, naming
 from monai_cylindrical.geometry.poles import UNLABELLED
-from monai_cylindrical.io.read import naming
 from monai_cylindrical.model_file.description import Description
 from monai_cylindrical.scan import Scan
 from monai_cylindrical.segmentation.prepared import PreparedScan

@@ -5,9 +5,8 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from monai_cylindrical.errors import InputError
+from monai_cylindrical.errors import InputError, naming
 from monai_cylindrical.io.atomic import atomic_path
-from monai_cylindrical.io.read import naming
 from monai_cylindrical.model_file.stored import load_stored, save_stored
 
 FORMAT_VERSION = 1

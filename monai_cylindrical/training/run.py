@@ -11,9 +11,8 @@ import torch
 
 from monai_cylindrical import __version__
 from monai_cylindrical.batch.ranks import Ranks
-from monai_cylindrical.errors import InputError
+from monai_cylindrical.errors import InputError, naming
 from monai_cylindrical.geometry.randomness import Random
-from monai_cylindrical.io.read import naming
 from monai_cylindrical.model import Model, choose_device
 from monai_cylindrical.model_file.description import Description
 from monai_cylindrical.networks import probe

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from monai_cylindrical.classes import Classes
-from monai_cylindrical.datasets.align import bounding_box
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.geometry.poles import UNLABELLED
+from monai_cylindrical.scan import bounding_box
 from monai_cylindrical.settings import check_flag, check_range
 
 

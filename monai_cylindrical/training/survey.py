@@ -10,9 +10,8 @@ from nibabel.affines import apply_affine
 from scipy import ndimage
 
 from monai_cylindrical.classes import Classes
-from monai_cylindrical.datasets.align import bounding_box
 from monai_cylindrical.geometry.poles import UNLABELLED
-from monai_cylindrical.scan import Scan
+from monai_cylindrical.scan import Scan, bounding_box
 from monai_cylindrical.segmentation.cleanup import Cleanup
 from monai_cylindrical.segmentation.search import Search
 from monai_cylindrical.training.labelled_scan import LabelledScan

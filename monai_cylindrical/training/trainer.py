@@ -16,9 +16,8 @@ from torch.nn.modules.batchnorm import _BatchNorm
 from torch.nn.parallel import DistributedDataParallel
 
 from monai_cylindrical.batch.ranks import Ranks
-from monai_cylindrical.errors import InputError
+from monai_cylindrical.errors import InputError, naming
 from monai_cylindrical.geometry.poles import UNLABELLED
-from monai_cylindrical.io.read import naming
 from monai_cylindrical.model import Model
 from monai_cylindrical.training.batches import PoleBatches
 from monai_cylindrical.training.budget import Budget

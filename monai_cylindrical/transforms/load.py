@@ -10,10 +10,10 @@ from monai.data import ImageReader, MetaTensor
 from monai.transforms import LoadImage, LoadImaged, Transform
 from nibabel.affines import apply_affine
 
-from monai_cylindrical.errors import InputError
+from monai_cylindrical.errors import InputError, naming
 from monai_cylindrical.io.discover import extension
 from monai_cylindrical.io.itk_formats import ras_from_itk
-from monai_cylindrical.io.read import naming, read_scan, read_volume, scan_from_array
+from monai_cylindrical.io.read import read_scan, read_volume, scan_from_array
 from monai_cylindrical.scan import Scan
 
 Reader = ImageReader | type[ImageReader] | str

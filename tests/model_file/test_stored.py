@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from monai_cylindrical.errors import InputError
-from monai_cylindrical.io.read import naming
+from monai_cylindrical.errors import InputError, naming
 from monai_cylindrical.model_file.stored import load_stored, save_stored
 
 CONTENT = {"kind": "model", "format_version": 1, "weights": torch.arange(200.0)}
