@@ -10,8 +10,7 @@ from tempfile import TemporaryDirectory
 from benchmarks.tasks import dice_by_class, find_cases
 from benchmarks.trials import print_table, trial_parser
 from monai_cylindrical import Model, train
-from monai_cylindrical.datasets.labels import read_case
-from monai_cylindrical.datasets.loading import Case
+from monai_cylindrical.datasets.labels import Case, read_case
 from monai_cylindrical.io.discover import scan_name
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from benchmarks.trials import print_table, trial_parser
 from monai_cylindrical.datasets.labels import read_case
-from monai_cylindrical.datasets.loading import find_dataset
+from monai_cylindrical.datasets.layouts import find_dataset
 from monai_cylindrical.model import Model
 from monai_cylindrical.paper import published
 from monai_cylindrical.paper.scoring import POLES, score_model, score_poles

@@ -8,7 +8,7 @@ from skimage.transform import warp_polar
 from torch.nn.functional import grid_sample
 
 from benchmarks.trials import print_table, trial_parser
-from monai_cylindrical.datasets.loading import find_dataset
+from monai_cylindrical.datasets.layouts import find_dataset
 from monai_cylindrical.geometry.cylinder import algorithm_1
 from monai_cylindrical.io.read import read_scan
 from monai_cylindrical.segmentation.prepared import PreparedScan

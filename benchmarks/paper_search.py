@@ -12,14 +12,14 @@ import torch
 from benchmarks.search import counted
 from benchmarks.trials import print_table, trial_parser
 from monai_cylindrical.datasets.labels import read_case
-from monai_cylindrical.datasets.loading import find_dataset
+from monai_cylindrical.datasets.layouts import find_dataset
 from monai_cylindrical.geometry.grid import Grid
 from monai_cylindrical.io.discover import scan_name
 from monai_cylindrical.model import Model
 from monai_cylindrical.paper.experiments import find_experiment, training_settings
 from monai_cylindrical.scan import Scan
 from monai_cylindrical.segmentation.search import Classifier, Search, run_search
-from monai_cylindrical.training import Recipe
+from monai_cylindrical.training.recipe import Recipe
 
 
 def saving(organs: torch.Tensor, search: Search) -> list[object]:

@@ -6,8 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from monai_cylindrical.classes import Classes, parse_classes
-from monai_cylindrical.datasets.labels import read_case
-from monai_cylindrical.datasets.loading import Case
+from monai_cylindrical.datasets.labels import Case, read_case
 from monai_cylindrical.io.write import write_label_map
 from monai_cylindrical.scan import Scan, bounding_box
 

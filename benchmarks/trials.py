@@ -10,7 +10,7 @@ from tqdm import tqdm
 
 from benchmarks.damage import Damage
 from monai_cylindrical.datasets.labels import read_case
-from monai_cylindrical.datasets.loading import find_dataset
+from monai_cylindrical.datasets.layouts import find_dataset
 from monai_cylindrical.io.discover import scan_name
 from monai_cylindrical.reports.measures import Measures, measure
 from monai_cylindrical.reports.metrics import Score, score

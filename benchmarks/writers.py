@@ -22,7 +22,7 @@ from monai_cylindrical import segment
 from monai_cylindrical.batch.outputs import writers_by_kind
 from monai_cylindrical.batch.records import scan_digest
 from monai_cylindrical.datasets.labels import read_case
-from monai_cylindrical.datasets.loading import find_dataset
+from monai_cylindrical.datasets.layouts import find_dataset
 from monai_cylindrical.io.dicom import DicomSeries
 from monai_cylindrical.io.read import read_scan
 from monai_cylindrical.phantom import CLASSES

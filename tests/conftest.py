@@ -28,7 +28,7 @@ def phantom_data(tmp_path_factory):
 def tiny_model_path(phantom_data, tmp_path_factory):
     """A model file that finds the kidneys of `tests.tiny.phantom`, in its run's folder, not to be written to."""
     from monai_cylindrical.phantom import CLASSES
-    from monai_cylindrical.training import train
+    from monai_cylindrical.training.run import train
     from tests.tiny import RECIPE
 
     folder = tmp_path_factory.mktemp("tiny_run")

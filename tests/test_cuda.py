@@ -4,7 +4,7 @@ import torch
 
 from monai_cylindrical.model import Model
 from monai_cylindrical.phantom import CLASSES
-from monai_cylindrical.training import train
+from monai_cylindrical.training.run import train
 from tests.tiny import RECIPE, phantom, worst_dice
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

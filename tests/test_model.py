@@ -17,7 +17,7 @@ from monai_cylindrical.inferer import CylinderInferer
 from monai_cylindrical.model import Model
 from monai_cylindrical.scan import Scan
 from monai_cylindrical.segmentation.prepared import PreparedScan
-from monai_cylindrical.training import make_trainer
+from monai_cylindrical.training.run import make_trainer
 from monai_cylindrical.transforms import LoadScan
 from monai_cylindrical.window import Window
 from tests.fixtures import format_1

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from monai_cylindrical.classes import Classes
-from monai_cylindrical.datasets.loading import Case
+from monai_cylindrical.datasets.labels import Case
 
 
 @dataclass(frozen=True)

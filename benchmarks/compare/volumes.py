@@ -8,6 +8,8 @@ import numpy as np
 import torch
 
 from benchmarks.compare.job import Job
+from monai_cylindrical.datasets.labelling import Labelling
+from monai_cylindrical.datasets.sources import Sources
 from monai_cylindrical.geometry.cylinder import Cylinder, Nest
 from monai_cylindrical.geometry.grid import as_box
 from monai_cylindrical.model_file.description import Description
@@ -15,11 +17,10 @@ from monai_cylindrical.scan import Scan
 from monai_cylindrical.segmentation.cleanup import Cleanup, to_prediction
 from monai_cylindrical.segmentation.prepared import PreparedScan
 from monai_cylindrical.segmentation.search import Search
-from monai_cylindrical.training import Recipe, Sources
 from monai_cylindrical.training.budget import Budget
 from monai_cylindrical.training.data import LoadedScan, load_scans
 from monai_cylindrical.training.labelled_scan import NoAugmentation
-from monai_cylindrical.training.sparse import Labelling
+from monai_cylindrical.training.recipe import Recipe
 from monai_cylindrical.training.survey import derive_cleanup
 from monai_cylindrical.window import Window
 

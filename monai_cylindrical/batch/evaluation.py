@@ -16,7 +16,7 @@ from monai_cylindrical.batch.plan import distinct_names
 from monai_cylindrical.batch.ranks import Ranks
 from monai_cylindrical.batch.run import load_model
 from monai_cylindrical.datasets.labels import read_case
-from monai_cylindrical.datasets.loading import find_dataset
+from monai_cylindrical.datasets.layouts import find_dataset
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.io.appearance import one_line
 from monai_cylindrical.reports.metrics import SURFACE_TOLERANCE_MM, Score, score

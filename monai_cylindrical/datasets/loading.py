@@ -10,12 +10,9 @@ import numpy as np
 
 from monai_cylindrical.classes import Classes
 from monai_cylindrical.datasets.labels import Case, label_ids, read_case
-from monai_cylindrical.datasets.layouts import DataSet, find_dataset
-from monai_cylindrical.datasets.patients import dicom_patient, fingerprint, patient_name, split_patients
+from monai_cylindrical.datasets.patients import dicom_patient, fingerprint, patient_name
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.scan import Scan
-
-__all__ = ["Case", "DataSet", "find_dataset", "load_cases", "split_patients"]
 
 logger = logging.getLogger(__name__)
 

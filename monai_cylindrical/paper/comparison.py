@@ -7,8 +7,11 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from monai_cylindrical.datasets.loading import Case, find_dataset
+from monai_cylindrical.datasets.labelling import Labelling
+from monai_cylindrical.datasets.labels import Case
+from monai_cylindrical.datasets.layouts import find_dataset
 from monai_cylindrical.datasets.patients import patient_name
+from monai_cylindrical.datasets.sources import Names, Sources
 from monai_cylindrical.errors import InputError, naming
 from monai_cylindrical.model import Model
 from monai_cylindrical.model_file.shipped import shipped_bundle
@@ -20,9 +23,7 @@ from monai_cylindrical.paper.scoring import FoldScores, score_model
 from monai_cylindrical.paper.splits import Split, make_splits
 from monai_cylindrical.reports.tables import write_json
 from monai_cylindrical.settings import build
-from monai_cylindrical.training import Sources, train
-from monai_cylindrical.training.data import Names
-from monai_cylindrical.training.sparse import Labelling
+from monai_cylindrical.training.run import train
 
 logger = logging.getLogger(__name__)
 

@@ -10,6 +10,7 @@ from matplotlib.gridspec import SubplotSpec
 from PIL import Image
 
 from monai_cylindrical.classes import Classes
+from monai_cylindrical.datasets.labelling import Labelling
 from monai_cylindrical.errors import exit_on_input_error
 from monai_cylindrical.geometry.cylinder import algorithm_1
 from monai_cylindrical.geometry.sampling import Sampler
@@ -18,7 +19,6 @@ from monai_cylindrical.phantom import CLASSES, abdomen
 from monai_cylindrical.scan import Scan
 from monai_cylindrical.segmentation.prepared import PreparedScan
 from monai_cylindrical.training.pole_validation import balanced_poles
-from monai_cylindrical.training.sparse import Labelling
 from monai_cylindrical.window import Window
 
 

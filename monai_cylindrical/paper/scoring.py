@@ -7,11 +7,11 @@ from statistics import fmean
 import numpy as np
 from scipy.integrate import trapezoid
 
+from monai_cylindrical.datasets.labelling import Labelling
 from monai_cylindrical.datasets.labels import Case, read_case
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.model import Model
 from monai_cylindrical.training.pole_validation import balanced_poles, pole_probabilities
-from monai_cylindrical.training.sparse import Labelling
 from monai_cylindrical.training.validation import dice_where_labelled
 
 POLES = 1000  # of each class in each scan

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from monai_cylindrical.datasets.loading import Case, split_patients
+from monai_cylindrical.datasets.labels import Case
+from monai_cylindrical.datasets.patients import split_patients
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.settings import check_range
 

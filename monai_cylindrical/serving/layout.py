@@ -8,12 +8,12 @@ from typing import Any
 import yaml
 
 from monai_cylindrical.classes import parse_classes
+from monai_cylindrical.datasets.labelling import Labelling
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.io.atomic import atomic_path
 from monai_cylindrical.model import Model
 from monai_cylindrical.packing.metadata import bundle_classes, describe, read_metadata
 from monai_cylindrical.packing.pack import copy_bundle, pack_untrained
-from monai_cylindrical.training.sparse import Labelling
 
 # Fixed, because MONAI Label takes a word in the name, such as "detection", for the kind of model.
 MODEL_NAME = "cylindrical"

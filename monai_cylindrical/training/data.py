@@ -1,95 +1,31 @@
 """From the folders that a user names to scans that are ready to train on."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 
-from monai_cylindrical.classes import Classes, parse_classes, split_side, twins
-from monai_cylindrical.datasets.labels import read_case
-from monai_cylindrical.datasets.loading import Case, DataSet, find_dataset, load_cases, split_patients
+from monai_cylindrical.classes import Classes, split_side, twins
+from monai_cylindrical.datasets.labelling import Labelling
+from monai_cylindrical.datasets.labels import Case, read_case
+from monai_cylindrical.datasets.loading import load_cases
+from monai_cylindrical.datasets.sources import Sources
 from monai_cylindrical.errors import InputError, naming
 from monai_cylindrical.geometry.poles import UNLABELLED
 from monai_cylindrical.model_file.description import Description
 from monai_cylindrical.scan import Scan
 from monai_cylindrical.segmentation.prepared import PreparedScan
-from monai_cylindrical.settings import check_range
 from monai_cylindrical.training.labelled_scan import LabelledScan
 from monai_cylindrical.training.recipe import Recipe
-from monai_cylindrical.training.sparse import Labelling, thicken
 from monai_cylindrical.training.survey import Pieces, derive_window, find_pieces, value_ranges
 from monai_cylindrical.window import Window
 
 _SCANS_FOR_WINDOW = 5
-Names = Mapping[Any, str] | Sequence[str] | str
-Source = str | Path | Sequence[Case]
-
-
-@dataclass(frozen=True)
-class Sources:
-    """The cases to train and to validate on, and what their labels mean."""
-
-    train: list[Case]
-    val: list[Case]
-    classes: Classes
-    labelling: Labelling = field(default_factory=Labelling)
-
-    @classmethod
-    def find(
-        cls,
-        dataset: Source | None,
-        validation: Source | None = None,
-        *,
-        classes: Names | None = None,
-        default_classes: Names | None = None,
-        labelling: Labelling | None = None,
-        val_fraction: float = 0.2,
-        seed: int = 0,
-    ) -> "Sources":
-        """From folders, datalists or lists of cases. Without `validation`, patients are split off.
-
-        Names are `classes`, or else the data set's own, or else `default_classes`.
-        """
-        if not dataset:
-            raise InputError("nothing to train on: pass --dataset_dir with a folder that holds images/ and labels/")
-        found, labelling = _dataset(dataset), labelling or Labelling()
-        named_sets = [(dataset, found)]
-        if validation is not None:
-            named_sets.append((validation, held_out := _dataset(validation)))
-            train, val = found.cases, held_out.cases
-        elif found.validation:
-            train, val = found.cases, found.validation
-        else:
-            train, val = split_patients(found.cases, check_range("val_fraction", val_fraction, 0, 0.9), seed)
-        if not (names := classes or found.classes or default_classes):
-            raise InputError(
-                "the data set does not name its classes: pass classes, such as 'liver, spleen' for 1 and 2"
-            )
-        named = parse_classes(names)
-        check_range("the number of classes", len(named), 1, UNLABELLED - 1)
-        for source, each in named_sets:
-            each.check_ids(named, source)
-        if found.ignore and labelling.extra_id is None:
-            labelling = Labelling(found.ignore, None, labelling.labelled_slices_only)
-        return cls(train, val, named, labelling)
-
-    def window(self) -> Window:
-        """From a few of the training scans, since the others are not kept in Hounsfield units."""
-
-        def ranges(case: Case) -> np.ndarray | None:
-            with suppress(InputError):  # `load_scans` reports it, along with every other problem
-                scan, labels = read_case(case, self.classes, **self.labelling.reading)
-                return value_ranges(scan, self.labelling.channels(labels, self.classes))
-            return None
-
-        with ThreadPoolExecutor(2) as pool:
-            found = pool.map(ranges, self.train[:: -(-len(self.train) // _SCANS_FOR_WINDOW)])
-        return derive_window([each for each in found if each is not None])
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,6 +40,20 @@ class LoadedScan:
     labelled: LabelledScan
     pieces: dict[int, Pieces]
     truth: np.ndarray | None
+
+
+def sources_window(sources: Sources) -> Window:
+    """From a few of the training scans, since the others are not kept in Hounsfield units."""
+
+    def ranges(case: Case) -> np.ndarray | None:
+        with suppress(InputError):  # `load_scans` reports it, along with every other problem
+            scan, labels = read_case(case, sources.classes, **sources.labelling.reading)
+            return value_ranges(scan, sources.labelling.channels(labels, sources.classes))
+        return None
+
+    with ThreadPoolExecutor(2) as pool:
+        found = pool.map(ranges, sources.train[:: -(-len(sources.train) // _SCANS_FOR_WINDOW)])
+    return derive_window([each for each in found if each is not None])
 
 
 def load_scans(
@@ -150,5 +100,12 @@ def mirror_pairs(classes: Classes, mirror: bool | None) -> list[tuple[int, int]]
     return pairs if mirror or (mirror is None and len(paired) == len(classes)) else None
 
 
-def _dataset(source: Source) -> DataSet:
-    return find_dataset(source) if isinstance(source, str | Path) else DataSet([dict(case) for case in source])
+def thicken(channels: np.ndarray, voxels_per_step: np.ndarray) -> np.ndarray:
+    """Spread labels into unlabelled neighbours, so that a thin slice is not lost between the working grid's."""
+    channels = channels.copy(order="K")
+    for axis, voxels in enumerate(voxels_per_step):
+        planes = np.moveaxis(channels, axis, 0)
+        for turn in range(math.ceil(voxels - 0.01) - 1):
+            into, beside = (planes[1:], planes[:-1]) if turn % 2 else (planes[:-1], planes[1:])
+            np.copyto(into, beside, where=into == UNLABELLED)
+    return channels

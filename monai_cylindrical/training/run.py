@@ -11,6 +11,8 @@ import torch
 
 from monai_cylindrical import __version__
 from monai_cylindrical.batch.ranks import Ranks
+from monai_cylindrical.datasets.labelling import Labelling
+from monai_cylindrical.datasets.sources import Names, Source, Sources
 from monai_cylindrical.errors import InputError, naming
 from monai_cylindrical.geometry.randomness import Random
 from monai_cylindrical.model import Model, choose_device
@@ -19,11 +21,10 @@ from monai_cylindrical.networks import probe
 from monai_cylindrical.settings import build, check_flag, check_range
 from monai_cylindrical.training.batches import PoleBatches
 from monai_cylindrical.training.budget import Budget
-from monai_cylindrical.training.data import LoadedScan, Names, Source, Sources, load_scans, mirror_pairs
+from monai_cylindrical.training.data import LoadedScan, load_scans, mirror_pairs, sources_window
 from monai_cylindrical.training.folder import RunFolder
 from monai_cylindrical.training.recipe import Recipe
 from monai_cylindrical.training.selection import Selection
-from monai_cylindrical.training.sparse import Labelling
 from monai_cylindrical.training.starting import DEFAULT_NETWORK, same_classes, starting_model
 from monai_cylindrical.training.survey import derive_cleanup, derive_search, look_mirrored
 from monai_cylindrical.training.trainer import PoleTrainer
@@ -128,7 +129,7 @@ def _first_model(sources: Sources, recipe: Recipe, start: Model | None, folder: 
     network = current["description"]["network"] if current else DEFAULT_NETWORK
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
-        model = starting_model(sources.classes, recipe, start, sources.window, network)
+        model = starting_model(sources.classes, recipe, start, lambda: sources_window(sources), network)
     if current:
         with naming(folder.checkpoint_path):
             model.load_state_dict(current["model"])

@@ -15,7 +15,8 @@ from monai_cylindrical.model import Model
 from monai_cylindrical.model_file.shipped import shipped_bundle
 from monai_cylindrical.packing.metadata import bundle_classes
 from monai_cylindrical.settings import check_flag
-from monai_cylindrical.training import PoleTrainer, make_trainer
+from monai_cylindrical.training.run import make_trainer
+from monai_cylindrical.training.trainer import PoleTrainer
 from monai_cylindrical.workflows.options import text, typed_options
 
 

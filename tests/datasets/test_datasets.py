@@ -7,8 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from monai_cylindrical.datasets.loading import find_dataset, load_cases, split_patients
-from monai_cylindrical.datasets.patients import keep_patients_together
+from monai_cylindrical.datasets.layouts import find_dataset
+from monai_cylindrical.datasets.loading import load_cases
+from monai_cylindrical.datasets.patients import keep_patients_together, split_patients
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.phantom import CLASSES
 from tests.io.scan_files import assert_refused, dicom_slices, like, phantom, stored_as, write_dicom, write_nifti

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy.ndimage import affine_transform
 
 from monai_cylindrical.datasets.labels import read_case, read_labels
-from monai_cylindrical.datasets.loading import find_dataset
+from monai_cylindrical.datasets.layouts import find_dataset
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.phantom import CLASSES
 from tests.io.scan_files import assert_refused, like, phantom, stored_as, write_nifti

@@ -3,7 +3,8 @@ import torch
 
 from monai_cylindrical.paper.experiments import experiments, training_settings
 from monai_cylindrical.phantom import CLASSES
-from monai_cylindrical.training import Recipe, train
+from monai_cylindrical.training.recipe import Recipe
+from monai_cylindrical.training.run import train
 
 
 @pytest.mark.parametrize("name", [name for name in experiments() if name != "default"])

@@ -6,9 +6,9 @@ from torch import nn
 
 from monai_cylindrical import networks
 from monai_cylindrical.datasets.labels import read_case
+from monai_cylindrical.datasets.sources import Sources
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.scan import Scan
-from monai_cylindrical.training import Sources
 from tests.tiny import dice, phantom, save_case, save_phantoms, worst_dice
 
 SCAN, TRUTH = phantom(100)

@@ -5,7 +5,7 @@ from scipy import ndimage
 
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.model import Model
-from monai_cylindrical.training import Recipe
+from monai_cylindrical.training.recipe import Recipe
 from monai_cylindrical.training.starting import starting_model
 from monai_cylindrical.window import Window
 from tests.tiny import phantom, save_phantoms, worst_dice

@@ -77,14 +77,3 @@ def _annotated_slices(drawn: np.ndarray) -> np.ndarray:
         if run_lengths[axis] == min(run_lengths):
             annotated = annotated | np.moveaxis(own[:, None, None], 0, axis)
     return annotated
-
-
-def thicken(channels: np.ndarray, voxels_per_step: np.ndarray) -> np.ndarray:
-    """Spread labels into unlabelled neighbours, so that a thin slice is not lost between the working grid's."""
-    channels = channels.copy(order="K")
-    for axis, voxels in enumerate(voxels_per_step):
-        planes = np.moveaxis(channels, axis, 0)
-        for turn in range(math.ceil(voxels - 0.01) - 1):
-            into, beside = (planes[1:], planes[:-1]) if turn % 2 else (planes[:-1], planes[1:])
-            np.copyto(into, beside, where=into == UNLABELLED)
-    return channels
