@@ -1,0 +1,29 @@
+"""`segment` and `evaluate`."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from monai_cylindrical.commands import add_command
+
+
+def add_commands(commands: Any) -> None:
+    segment = add_command(commands, "segment", "write label maps, volumes and previews for CT scans")
+    segment.add_argument("inputs", nargs="+", type=Path, metavar="SCAN_OR_FOLDER", help="NIfTI, NRRD, MetaImage, DICOM")
+    _add_output_and_model(segment)
+    outputs = segment.add_argument_group("optional outputs")
+    outputs.add_argument("--masks", action="store_true", help="a mask for each class")
+    outputs.add_argument("--probabilities", action="store_true", help="a probability map for each class")
+    outputs.add_argument("--seg-nrrd", action="store_true", help="a segmentation for 3D Slicer")
+    outputs.add_argument("--dicom-seg", action="store_true", help="a DICOM SEG for each DICOM scan")
+    outputs.add_argument("--no-previews", dest="previews", action="store_false", help="draw no pictures")
+
+    evaluate = add_command(commands, "evaluate", "score a model on labelled scans")
+    evaluate.add_argument("dataset_dir", type=Path, metavar="DATA_SET", help="such as a folder of images/ and labels/")
+    _add_output_and_model(evaluate)
+
+
+def _add_output_and_model(command: argparse.ArgumentParser) -> None:
+    command.add_argument("-o", "--output-dir", required=True, type=Path, metavar="FOLDER", help="where the results go")
+    command.add_argument("--model", type=Path, metavar="FILE", help="default: the shipped kidney model")
+    command.add_argument("--device", help="cpu, cuda or cuda:N (default: a GPU if there is one)")

@@ -1,0 +1,22 @@
+"""`serve`."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from monai_cylindrical.commands import add_command
+
+
+def add_commands(commands: Any) -> None:
+    serve = add_command(commands, "serve", "start MONAI Label on this computer, for a folder of scans")
+    serve.add_argument("studies", type=Path, metavar="SCANS", help="submitted labels go to labels/final in it")
+    serve.add_argument("--app", type=Path, default="runs/label", metavar="FOLDER", help="default: %(default)s")
+    serve.add_argument("--port", type=int, default=8000, help="default: %(default)s")
+    start = serve.add_mutually_exclusive_group()
+    start.add_argument("--bundle", type=Path, metavar="FOLDER", help="to start from (default: the shipped one)")
+    start.add_argument("--classes", metavar="NAMES", help="start without a model, such as 'liver, spleen'")
+    sparse = serve.add_argument_group("sparse labels (the app remembers these)")
+    either = argparse.BooleanOptionalAction
+    sparse.add_argument("--labelled-slices-only", action=either, help="slices without a label were not looked at")
+    sparse.add_argument("--ignore", type=int, metavar="ID", help="marks voxels that were not looked at")
+    sparse.add_argument("--scribbled-background", type=int, metavar="ID", help="marks background; 0 is then unlabelled")
