@@ -5,7 +5,7 @@ from statistics import fmean
 
 from benchmarks import damage
 from benchmarks.trials import Trial, print_table, run_trials, trial_parser
-from monai_cylindrical.batch.run import load_model
+from monai_cylindrical.batch.segmenter import load_model
 from monai_cylindrical.io.read import read_scan
 from monai_cylindrical.reports.measures import measure
 

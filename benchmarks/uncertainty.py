@@ -10,7 +10,7 @@ from scipy.stats import spearmanr
 
 from benchmarks import damage
 from benchmarks.trials import Trial, print_table, run_trials, trial_parser
-from monai_cylindrical.batch.run import load_model
+from monai_cylindrical.batch.segmenter import load_model
 from monai_cylindrical.reports.measures import UNCERTAIN_ABOVE
 
 CONDITIONS: dict[str, damage.Damage] = {

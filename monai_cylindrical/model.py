@@ -16,7 +16,7 @@ from monai_cylindrical.model_file.description import Description
 from monai_cylindrical.model_file.shipped import shipped_bundle
 from monai_cylindrical.model_file.stored import load_stored, save_stored
 from monai_cylindrical.networks import make_network
-from monai_cylindrical.scan import Scan
+from monai_cylindrical.scan import Modality, Scan
 from monai_cylindrical.segmentation.cleanup import Cleanup, to_prediction
 from monai_cylindrical.segmentation.prediction import Prediction, Region
 from monai_cylindrical.segmentation.prepared import PreparedScan
@@ -33,7 +33,7 @@ class Model(nn.Module):
         record: what training says of it, such as its validation Dice. Plain values only.
     """
 
-    __jit_unused_properties__ = ("classes", "device", "digest")
+    __jit_unused_properties__ = ("classes", "device", "digest", "modality")
 
     def __init__(self, description: Description, record: Mapping[str, Any] | None = None) -> None:
         """With random weights, for training. Use `load` for anything else."""
@@ -88,6 +88,14 @@ class Model(nn.Module):
     @property
     def classes(self) -> Classes:
         return self.description.classes
+
+    @property
+    def modality(self) -> Modality:
+        return "CT"
+
+    def only(self, names: list[str]) -> "Model":
+        """A model of just the classes of these names, under their own ids."""
+        raise NotImplementedError
 
     @property
     def device(self) -> torch.device:

@@ -2,17 +2,18 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 Box = tuple[slice, slice, slice]
+Modality = Literal["CT", "MR"]
 
 
 @dataclass(frozen=True, eq=False)
 class Scan:
-    """A CT scan or a label map, as its file stores it.
+    """A scan or a label map, as its file stores it.
 
     Attributes:
         voxels: three axes in the file's order, of any real type in native byte order, in any memory layout. They
@@ -22,6 +23,7 @@ class Scan:
         path: the file or DICOM folder that it came from.
         header: what a writer needs from the source to put a result on the same grid. Only `io` looks inside.
         notes: what the reader did that a user should know, such as leaving out a localiser.
+        modality: what its values were checked to be. None for a label map, or a volume that was not checked.
     """
 
     voxels: np.ndarray
@@ -31,6 +33,7 @@ class Scan:
     path: Path | None = None
     header: Any = None
     notes: tuple[str, ...] = ()
+    modality: Modality | None = "CT"
 
     @property
     def spacing_mm(self) -> np.ndarray:
@@ -41,7 +44,7 @@ class Scan:
         return abs(float(np.linalg.det(self.ras_from_ijk[:3, :3]))) / 1000
 
     def hounsfield(self, index: Any = ...) -> np.ndarray:
-        """The voxels at a numpy index, in Hounsfield units, as float32."""
+        """The voxels at a numpy index, in Hounsfield units or in MR's own, as float32."""
         return self.voxels[index].astype(np.float32) * np.float32(self.slope) + np.float32(self.intercept)
 
 

@@ -40,7 +40,7 @@ def prediction_of(labels, classes=KIDNEYS, probability=1.0):
 class Threshold:
     """Calls 200 HU its first class and 300 HU its second. `on_predict` is called with each scan."""
 
-    hounsfield = (200, 300)
+    hounsfield, modality = (200, 300), "CT"
 
     def __init__(self, classes=KIDNEYS, digest="one", probability=1.0, on_predict=lambda scan: None):
         self.classes, self.digest, self.probability, self.on_predict = classes, digest, probability, on_predict

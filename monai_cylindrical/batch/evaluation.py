@@ -5,7 +5,7 @@ from dataclasses import asdict, fields
 from functools import partial
 from pathlib import Path
 from statistics import fmean
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tqdm import tqdm
 
@@ -14,16 +14,13 @@ from monai_cylindrical.batch.job import failure_line
 from monai_cylindrical.batch.ledger import Ledger
 from monai_cylindrical.batch.plan import distinct_names
 from monai_cylindrical.batch.ranks import Ranks
-from monai_cylindrical.batch.run import load_model
+from monai_cylindrical.batch.segmenter import Segmenter, load_model
 from monai_cylindrical.datasets.labels import read_case
 from monai_cylindrical.datasets.layouts import find_dataset
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.io.appearance import one_line
 from monai_cylindrical.reports.metrics import SURFACE_TOLERANCE_MM, Score, score
 from monai_cylindrical.reports.tables import write_csv, write_json
-
-if TYPE_CHECKING:
-    from monai_cylindrical.model import Model
 
 logger = logging.getLogger(__name__)
 
@@ -44,7 +41,7 @@ def evaluate(
     dataset_dir: str | Path,
     output_dir: str | Path,
     *,
-    model: "str | Path | Model | None" = None,
+    model: str | Path | Segmenter | None = None,
     device: str | None = None,
 ) -> list[Row]:
     """Segment a labelled data set, write `metrics.csv` and `metrics.json`, print the means and return the rows.
@@ -81,10 +78,10 @@ def means(rows: list[Row]) -> dict[str, float | None]:
     return {metric: round(fmean(found), 4) if found else None for metric, found in values.items()}
 
 
-def _score_case(name: str, case: dict[str, Any], model: "Model", ignore: int | None) -> list[Row] | str:
+def _score_case(name: str, case: dict[str, Any], model: Segmenter, ignore: int | None) -> list[Row] | str:
     """The case's rows, or the line that says why there are none."""
     try:
-        scan, reference = read_case(case, model.classes, ignore=ignore)
+        scan, reference = read_case(case, model.classes, ignore=ignore, modality=model.modality)
         for note in scan.notes:
             logger.warning("%s: %s", case["image"], note)
         labels = model.predict(scan).labels

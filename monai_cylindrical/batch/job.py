@@ -5,21 +5,19 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from monai_cylindrical import __version__
 from monai_cylindrical.batch.ledger import Ledger
 from monai_cylindrical.batch.outputs import label_map_name, notes_on_writing, preview_name, writers_by_kind
 from monai_cylindrical.batch.records import Record, scan_digest
+from monai_cylindrical.batch.segmenter import Segmenter
 from monai_cylindrical.errors import InputError, naming
 from monai_cylindrical.io.appearance import one_line
-from monai_cylindrical.io.read import read_scan
+from monai_cylindrical.io.read import checked, read_stored
 from monai_cylindrical.reports.measures import measure
 from monai_cylindrical.reports.results import ScanResult
 from monai_cylindrical.scan import Scan
-
-if TYPE_CHECKING:
-    from monai_cylindrical.model import Model
 
 logger = logging.getLogger(__name__)
 
@@ -48,20 +46,22 @@ class Job:
     kinds: list[str]
     ledger: Ledger
 
-    def fetch(self, model: "Model | None") -> Fetched:
+    def fetch(self, model: Segmenter | None) -> Fetched:
         """The part that can be done ahead, in another thread, and even before the model is loaded."""
         # Hashed before it is read: if the file changes in between, the next run does it again.
         with naming(self.source):
             digest = scan_digest(self.source)
-        return digest, None if model and self._finished(digest, model) else read_scan(self.source)
+            return digest, None if model and self._finished(digest, model) else read_stored(self.source)
 
-    def run(self, fetched: Callable[[], Fetched], model: "Model") -> ScanResult:
+    def run(self, fetched: Callable[[], Fetched], model: Segmenter) -> ScanResult:
         """Finish the job. Whatever goes wrong becomes a failed result, so that the other scans are still done."""
         try:
             digest, scan = fetched()
             if record := self._finished(digest, model):
                 return self._result("skipped", record)
-            return self._result("segmented", self._segment(digest, scan or read_scan(self.source), model))
+            with naming(self.source):
+                scan = checked(scan or read_stored(self.source), model.modality)
+            return self._result("segmented", self._segment(digest, scan, model))
         except Exception as error:
             line = failure_line(self.source, error)
         with suppress(OSError):
@@ -69,13 +69,13 @@ class Job:
                 line += f" ({one_line(label_map_name(self.name))} is from an earlier run)"
         return ScanResult(self.name, self.source, "failed", error=line)
 
-    def _finished(self, digest: str, model: "Model") -> Record | None:
+    def _finished(self, digest: str, model: Segmenter) -> Record | None:
         record = Record.load(self.ledger, self.name)
         if record and record.made_from == [digest, model.digest, __version__]:
             return record if record.has_intact(self.kinds, self.ledger.folder) else None
         return None
 
-    def _segment(self, digest: str, scan: Scan, model: "Model") -> Record:
+    def _segment(self, digest: str, scan: Scan, model: Segmenter) -> Record:
         earlier = Record.load(self.ledger, self.name)
         label_map = label_map_name(self.name)
         if earlier and earlier.is_of_another_scan(self.source, digest) and (self.ledger.folder / label_map).exists():

@@ -6,20 +6,17 @@ from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from monai_cylindrical.batch.job import Fetched, Job
 from monai_cylindrical.batch.ledger import Ledger
 from monai_cylindrical.batch.plan import distinct_names, find_inputs
 from monai_cylindrical.batch.progress import follow
 from monai_cylindrical.batch.ranks import Ranks
+from monai_cylindrical.batch.segmenter import Segmenter, load_model
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.reports.page import write_page
 from monai_cylindrical.reports.results import Run, ScanResult
 from monai_cylindrical.reports.tables import write_volumes_csv, write_volumes_json
-
-if TYPE_CHECKING:
-    from monai_cylindrical.model import Model
 
 logger = logging.getLogger(__name__)
 
@@ -41,7 +38,7 @@ def segment(
     inputs: str | Path | Iterable[str | Path],
     output_dir: str | Path,
     *,
-    model: "str | Path | Model | None" = None,
+    model: str | Path | Segmenter | None = None,
     device: str | None = None,
     previews: bool = True,
     masks: bool = False,
@@ -90,15 +87,6 @@ def segment(
     return run
 
 
-def load_model(model: "str | Path | Model | None", device: str | None) -> "Model":
-    """The model in a file, the shipped one for None, or the one that is given."""
-    if model is not None and not isinstance(model, str | os.PathLike):
-        return model
-    from monai_cylindrical.model import Model
-
-    return Model.load(None if model is None else Path(model), device)
-
-
 def _plan(inputs: list[Path], kinds: list[str], ledger: Ledger) -> list[Job]:
     scans = find_inputs(inputs)
     if "dicom_seg" in kinds and ledger.folder.resolve() in map(Path.resolve, scans):
@@ -108,7 +96,7 @@ def _plan(inputs: list[Path], kinds: list[str], ledger: Ledger) -> list[Job]:
 
 
 def _work(
-    jobs: Sequence[Job], ahead: list[Future[Fetched]], reader: ThreadPoolExecutor, model: "Model"
+    jobs: Sequence[Job], ahead: list[Future[Fetched]], reader: ThreadPoolExecutor, model: Segmenter
 ) -> Iterator[ScanResult]:
     """Run the jobs in turn, with only the next one being read meanwhile: at most two scans are in memory."""
     for index, job in enumerate(jobs):

@@ -12,8 +12,8 @@ from monai_cylindrical.datasets.sides import check_sides
 from monai_cylindrical.errors import InputError, naming
 from monai_cylindrical.io.discover import scan_name, scans_under
 from monai_cylindrical.io.nrrd import read_segments, segment_names
-from monai_cylindrical.io.read import read_scan, read_stored, read_volume
-from monai_cylindrical.scan import Scan, bounding_box
+from monai_cylindrical.io.read import read_scan, read_stored
+from monai_cylindrical.scan import Modality, Scan, bounding_box
 
 Case = dict[str, Any]
 """`{"image": path, "label": path or {class name: path}}`. One with a `"problem"` is refused with that text."""
@@ -27,12 +27,12 @@ def read_case(
     *,
     ignore: int | None = None,
     ignore_name: str = "ignore",
-    ct: bool = True,
+    modality: Modality | None = "CT",
 ) -> tuple[Scan, np.ndarray]:
-    """A scan and its labels, with left and right checked. `ct=False` accepts values of any kind."""
+    """A scan and its labels, with left and right checked."""
     if "problem" in case or not case.get("label"):
         raise InputError(f"{case['image']}: {case.get('problem', 'it has no label')}")
-    scan = (read_scan if ct else read_volume)(case["image"])
+    scan = read_scan(case["image"], modality)
     labels = read_labels(case["label"], scan, classes, ignore=ignore, ignore_name=ignore_name)
     with naming(case["image" if isinstance(case["label"], Mapping) else "label"]):
         check_sides(scan, labels, classes)

@@ -12,7 +12,7 @@ from monai_cylindrical.classes import Classes
 from monai_cylindrical.datasets.labels import Case, label_ids, read_case
 from monai_cylindrical.datasets.patients import dicom_patient, fingerprint, patient_name
 from monai_cylindrical.errors import InputError
-from monai_cylindrical.scan import Scan
+from monai_cylindrical.scan import Modality, Scan
 
 logger = logging.getLogger(__name__)
 
@@ -36,7 +36,7 @@ def load_cases(
     *,
     ignore: int | None = None,
     ignore_name: str = "ignore",
-    ct: bool = True,
+    modality: Modality | None = "CT",
     all_classes: bool = True,
 ) -> tuple[list[T], list[T]]:
     """Read each case once and keep only `prepare(scan, labels)`, which runs on two threads. Order is kept.
@@ -51,7 +51,7 @@ def load_cases(
         image = str(case["image"])
         loaded = _Loaded(image, {"name": patient_name(image)})
         try:
-            scan, labels = read_case(case, classes, ignore=ignore, ignore_name=ignore_name, ct=ct)
+            scan, labels = read_case(case, classes, ignore=ignore, ignore_name=ignore_name, modality=modality)
             for note in scan.notes:
                 logger.warning("%s: %s", image, note)
             loaded.marks |= {"DICOM patient id": dicom_patient(image), "voxels": fingerprint(scan)}

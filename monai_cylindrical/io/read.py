@@ -12,28 +12,29 @@ from monai_cylindrical.io.discover import METAIMAGE, NIFTI, NRRD, extension, is_
 from monai_cylindrical.io.metaimage import read_metaimage
 from monai_cylindrical.io.nifti import read_nifti
 from monai_cylindrical.io.nrrd import read_nrrd
-from monai_cylindrical.io.values import AIR_HU, check_hounsfield, fill_non_finite
-from monai_cylindrical.scan import Scan
+from monai_cylindrical.io.values import AIR_HU, check_hounsfield, check_mr, fill_non_finite
+from monai_cylindrical.scan import Modality, Scan
 
 
-def read_scan(path: str | Path) -> Scan:
-    """Read a CT scan: a NIfTI, NRRD or MetaImage file, a folder of DICOM slices, or a multi-frame DICOM file.
+def read_scan(path: str | Path, modality: Modality | None = "CT") -> Scan:
+    """Read a scan: a NIfTI, NRRD or MetaImage file, a folder of DICOM slices, or a multi-frame DICOM file.
 
     Raises:
-        InputError: it is damaged, its geometry is in doubt, or it is not in Hounsfield units.
+        InputError: it is damaged, its geometry is in doubt, or its values are not of that `modality`.
     """
     with naming(path):
-        return _checked(read_stored(Path(path)), ct=True)
+        return checked(read_stored(Path(path)), modality)
 
 
 def read_volume(path: str | Path) -> Scan:
-    """`read_scan` for values of any kind, such as a label map or MR. NaN becomes 0."""
-    with naming(path):
-        return _checked(read_stored(Path(path)), ct=False)
+    """`read_scan` for values of any kind, such as a label map. NaN becomes 0."""
+    return read_scan(path, None)
 
 
-def scan_from_array(voxels: np.ndarray, ras_from_ijk: np.ndarray, name: str = "array", *, ct: bool = True) -> Scan:
-    """Check a volume in memory as `read_scan` checks a file, or as `read_volume` does if `ct` is false.
+def scan_from_array(
+    voxels: np.ndarray, ras_from_ijk: np.ndarray, name: str = "array", *, modality: Modality | None = "CT"
+) -> Scan:
+    """Check a volume in memory as `read_scan` checks a file.
 
     `name` stands for it in errors. The array is never changed, and is copied only if it has to be.
     """
@@ -47,7 +48,7 @@ def scan_from_array(voxels: np.ndarray, ras_from_ijk: np.ndarray, name: str = "a
         check_transform(ras_from_ijk)
         if not voxels.dtype.isnative or (voxels.dtype.kind == "f" and not np.isfinite(voxels).all()):
             voxels = voxels.astype(voxels.dtype.newbyteorder("="))
-        return _checked(Scan(voxels, ras_from_ijk), ct=ct)
+        return checked(Scan(voxels, ras_from_ijk), modality)
 
 
 def read_stored(path: Path) -> Scan:
@@ -64,14 +65,17 @@ def read_stored(path: Path) -> Scan:
     raise InputError("not an image: expected NIfTI, NRRD, MetaImage or DICOM")
 
 
-def _checked(scan: Scan, *, ct: bool) -> Scan:
+def checked(scan: Scan, modality: Modality | None) -> Scan:
+    """The result of `read_stored`, if it is a scan of this modality. Call it inside `naming`."""
     check_field_of_view(scan)
-    if not ct:
+    scan = replace(scan, modality=modality)
+    if modality is None:
         return fill_non_finite(scan, 0, "0")
-    if isinstance(scan.header, DicomSeries) and scan.header.modality not in ("CT", "OT", ""):
-        raise InputError(f"not in Hounsfield units: its modality is {scan.header.modality}, not CT")
-    check_hounsfield(scan)
+    if isinstance(scan.header, DicomSeries) and scan.header.modality not in (modality, "OT", ""):
+        expected = "in Hounsfield units" if modality == "CT" else "MR"
+        raise InputError(f"not {expected}: its modality is {scan.header.modality}, not {modality}")
+    (check_hounsfield if modality == "CT" else check_mr)(scan)
     if np.array_equal(np.abs(scan.ras_from_ijk), np.eye(4)) or np.array_equal(np.sign(scan.ras_from_ijk), np.eye(4)):
         note = "its transform is the default, unturned and at the origin; if the true one was lost, sides may be wrong"
         scan = replace(scan, notes=(*scan.notes, note))
-    return fill_non_finite(scan, AIR_HU, "air")
+    return fill_non_finite(scan, AIR_HU if modality == "CT" else 0, "air")

@@ -10,6 +10,7 @@ from monai_cylindrical.scan import Scan
 AIR_HU = -1024.0
 _PADDING_BELOW_HU = -1500
 _SAMPLES_PER_AXIS = 24
+_FEWEST_MR_VALUES = 32
 
 
 def check_hounsfield(scan: Scan) -> None:
@@ -18,10 +19,7 @@ def check_hounsfield(scan: Scan) -> None:
     Air and bone are not required, so a scan clipped to a window or cropped to an organ passes. Fat or air below
     water, and soft tissue above it, are in any such scan.
     """
-    lattice = tuple(slice(None, None, max(1, n // _SAMPLES_PER_AXIS)) for n in scan.voxels.shape)
-    with np.errstate(over="ignore", invalid="ignore"):
-        sample = scan.hounsfield(lattice).ravel("K")
-    sample = sample[np.isfinite(sample)]
+    sample = _sample(scan)
     if not sample.size:
         raise InputError("not in Hounsfield units: its voxels are NaN or infinite")
 
@@ -42,6 +40,26 @@ def check_hounsfield(scan: Scan) -> None:
     raise InputError(
         f"not in Hounsfield units: values run from about {sample.min():.5g} to {sample.max():.5g}; {cause}"
     )
+
+
+def check_mr(scan: Scan) -> None:
+    """Refuse CT, and a mask. MR has no unit, so any other values pass."""
+    if len(np.unique(_sample(scan))) < _FEWEST_MR_VALUES:
+        raise InputError("not MR: it holds only a few different values, as a mask does")
+    try:
+        check_hounsfield(scan)
+    except InputError:
+        return
+    raise InputError("not MR: its values are Hounsfield units, so it is CT")
+
+
+def _sample(scan: Scan) -> np.ndarray:
+    """The finite values on a lattice of voxels."""
+    lattice = tuple(slice(None, None, max(1, n // _SAMPLES_PER_AXIS)) for n in scan.voxels.shape)
+    with np.errstate(over="ignore", invalid="ignore"):
+        sample = scan.hounsfield(lattice).ravel("K")
+    sample = sample[np.isfinite(sample)]
+    return sample
 
 
 def fill_non_finite(scan: Scan, value: float, meaning: str) -> Scan:

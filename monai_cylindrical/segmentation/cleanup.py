@@ -11,7 +11,7 @@ from monai_cylindrical.classes import Classes
 from monai_cylindrical.geometry.grid import Grid, as_box, box_ends
 from monai_cylindrical.scan import Box
 from monai_cylindrical.segmentation.pieces import find_pieces, without_leaks
-from monai_cylindrical.segmentation.prediction import Prediction, Region
+from monai_cylindrical.segmentation.prediction import Evidence, Prediction, Region
 from monai_cylindrical.settings import check_flag, check_range
 
 _RIM = 3  # voxels kept around a class, where its probability fades
@@ -56,7 +56,7 @@ def to_prediction(
         if wins.any():
             np.copyto(labels[box], label, where=wins)
             regions[label] = Region(box, own.cpu().numpy(), left_out)
-    return Prediction(labels, classes, regions)
+    return Prediction(labels, classes, regions, Evidence(grid, [part[:2] for part in parts]))
 
 
 def _winners(probabilities: torch.Tensor) -> np.ndarray:

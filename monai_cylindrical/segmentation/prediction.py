@@ -1,11 +1,29 @@
 """What a model says of one scan."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from monai_cylindrical.classes import Classes
 from monai_cylindrical.scan import Box
+
+if TYPE_CHECKING:
+    import torch
+
+    from monai_cylindrical.geometry.grid import Grid
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """What the search found on the working grid, before the cleanup.
+
+    Attributes:
+        boxes: disjoint, each with the probabilities of the background and then of each class. All else is background.
+    """
+
+    grid: "Grid"
+    boxes: list[tuple[Box, "torch.Tensor"]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,11 +47,13 @@ class Prediction:
         labels: uint8, shaped like the scan's voxels.
         classes: the names of the ids in `labels`.
         regions: by id, for the classes that were found. Outside its region a class has probability 0.
+        evidence: what it was made from, where that is known.
     """
 
     labels: np.ndarray
     classes: Classes
     regions: dict[int, Region]
+    evidence: Evidence | None = None
 
     def probability(self, label: int) -> np.ndarray:
         """One class's probability over the whole scan, as float32."""

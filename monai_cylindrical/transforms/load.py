@@ -13,8 +13,8 @@ from nibabel.affines import apply_affine
 from monai_cylindrical.errors import InputError, naming
 from monai_cylindrical.io.discover import extension
 from monai_cylindrical.io.itk_formats import ras_from_itk
-from monai_cylindrical.io.read import read_scan, read_volume, scan_from_array
-from monai_cylindrical.scan import Scan
+from monai_cylindrical.io.read import read_scan, scan_from_array
+from monai_cylindrical.scan import Modality, Scan
 
 Reader = ImageReader | type[ImageReader] | str
 
@@ -25,13 +25,15 @@ class LoadScan(Transform):
     Args:
         reader: a MONAI reader such as `ITKReader`, its class or its name, to read paths with. Such readers misplace
             some files in silence, so the result is compared with `read_scan`'s wherever that knows the format.
-        ct: false to accept values that are not Hounsfield units.
+        modality: CT or MR, and the other is refused. None accepts values of any kind.
         image_only: false to return the metadata as well, as `LoadImage` does.
     """
 
-    def __init__(self, reader: Reader | None = None, *, ct: bool = True, image_only: bool = True) -> None:
+    def __init__(
+        self, reader: Reader | None = None, *, modality: Modality | None = "CT", image_only: bool = True
+    ) -> None:
         self.reader = None if reader is None else _instance(reader)
-        self.ct = ct
+        self.modality = modality
         self.image_only = image_only
 
     def __call__(self, source: Any, reader: ImageReader | None = None) -> MetaTensor | tuple[MetaTensor, dict]:
@@ -62,14 +64,13 @@ class LoadScan(Transform):
                 raise InputError(f"expected one 3D volume, but the shape is {voxels.shape}")
             direction = itk.array_from_matrix(image.GetDirection())
             ras_from_ijk = ras_from_itk(direction, tuple(image.GetSpacing()), tuple(image.GetOrigin()))
-        return scan_from_array(voxels, ras_from_ijk, "itk image", ct=self.ct)
+        return scan_from_array(voxels, ras_from_ijk, "itk image", modality=self.modality)
 
     def _from_path(self, path: Path, reader: ImageReader | None) -> Scan:
-        read = read_scan if self.ct else read_volume
         if reader is None:
-            return read(path)
+            return read_scan(path, self.modality)
         picks_a_series = path.is_dir() and bool(getattr(reader, "series_name", None))
-        own = None if picks_a_series or (path.is_file() and not extension(path)) else read(path)
+        own = None if picks_a_series or (path.is_file() and not extension(path)) else read_scan(path, self.modality)
         with naming(path):
             try:
                 voxels, meta = reader.get_data(reader.read(str(path)))
@@ -77,7 +78,7 @@ class LoadScan(Transform):
                 raise InputError(f"{type(reader).__name__} cannot read it: {error}") from None
             if meta.get("space", "RAS") != "RAS":
                 raise InputError(f"{type(reader).__name__} must give its affine in RAS: set affine_lps_to_ras=True")
-            scan = scan_from_array(voxels, meta["affine"], str(path), ct=self.ct)
+            scan = scan_from_array(voxels, meta["affine"], str(path), modality=self.modality)
             if own is not None and not _agree(own, scan):
                 raise InputError(f"{type(reader).__name__} misreads its geometry or values; load it without a reader")
         return scan
@@ -91,12 +92,12 @@ class LoadScand(LoadImaged):
         keys: KeysCollection,
         reader: Reader | None = None,
         *,
-        ct: bool = True,
+        modality: Modality | None = "CT",
         image_only: bool = True,
         allow_missing_keys: bool = False,
     ) -> None:
         super().__init__(keys, overwriting=True, allow_missing_keys=allow_missing_keys)
-        self._loader = LoadScan(reader, ct=ct, image_only=image_only)  # type: ignore[assignment]
+        self._loader = LoadScan(reader, modality=modality, image_only=image_only)  # type: ignore[assignment]
 
     def register(self, reader: ImageReader) -> None:
         self._loader.reader = reader  # type: ignore[attr-defined]

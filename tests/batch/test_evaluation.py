@@ -5,7 +5,7 @@ import nibabel as nib
 import pytest
 
 from monai_cylindrical import InputError, cli, evaluate
-from monai_cylindrical.reports import evaluation
+from monai_cylindrical.batch import evaluation
 from tests.stand_in import RAS_FROM_IJK, Threshold, save_blocks
 
 

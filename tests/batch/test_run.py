@@ -97,11 +97,11 @@ def test_the_next_scan_and_no_other_is_read_while_this_one_is_segmented(tmp_path
     paths = [tmp_path / f"{index}.nii.gz" for index in range(6)]
     for path in paths:
         save_blocks(path)
-    was_read, in_memory, held = {path: threading.Event() for path in paths}, weakref.WeakSet(), []
-    read_scan = job.read_scan
+    was_read, in_memory, held = {path: threading.Event() for path in paths}, weakref.WeakValueDictionary(), []
+    read_stored = job.read_stored
 
     def watched_read(path):
-        in_memory.add(scan := read_scan(path))
+        in_memory[path] = (scan := read_stored(path)).voxels
         was_read[path].set()
         return scan
 
@@ -109,7 +109,7 @@ def test_the_next_scan_and_no_other_is_read_while_this_one_is_segmented(tmp_path
         assert was_read[paths[min(paths.index(scan.path) + 1, 5)]].wait(60)
         held.append(len(in_memory))
 
-    monkeypatch.setattr(job, "read_scan", watched_read)
+    monkeypatch.setattr(job, "read_stored", watched_read)
     segment(paths, tmp_path / "out", model=Threshold(on_predict=wait_for_next))
     assert held == [2, 2, 2, 2, 2, 1]
 

@@ -49,7 +49,7 @@ def test_the_checks_hold_with_and_without_a_reader(tmp_path):
     for reader in (None, NibabelReader, NibabelReader(), "NibabelReader"):
         assert_is_the_scan(LoadScan(reader)(write_nifti(tmp_path / "x.nii", SCAN)))
         assert_refused(LoadScan(reader), mask, "not in Hounsfield units")
-        np.testing.assert_array_equal(LoadScan(reader, ct=False)(mask)[0], LABELS)
+        np.testing.assert_array_equal(LoadScan(reader, modality=None)(mask)[0], LABELS)
 
 
 def test_a_reader_that_misplaces_the_scan_is_caught(tmp_path):
