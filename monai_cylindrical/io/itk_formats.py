@@ -1,4 +1,4 @@
-"""What NRRD and MetaImage share: a text header, whose geometry and voxel type SimpleITK interprets."""
+"""What SimpleITK reads for us: the geometry and voxel type of MetaImage, and compressed DICOM pixels."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -20,6 +20,7 @@ class ItkFile:
     def __init__(self, path: Path, reader_name: str) -> None:
         import SimpleITK
 
+        SimpleITK.ProcessObject.SetGlobalWarningDisplay(False)  # it prints straight to the terminal
         self._reader = SimpleITK.ImageFileReader()
         self._reader.SetImageIO(reader_name)
         with _itk_errors("damaged header"), _spelled_for_itk(path) as name:

@@ -12,6 +12,8 @@ from monai_cylindrical.io.itk_formats import MAX_HEADER_BYTES, ItkFile, voxel_fi
 from monai_cylindrical.io.stream import read_voxels
 from monai_cylindrical.scan import Scan
 
+_MM_PER_UNIT = {"?": 1.0, "": 1.0, "um": 0.001, "mm": 1.0, "cm": 10.0}
+
 
 def read_metaimage(path: Path) -> Scan:
     fields, start = _header(path)
@@ -28,6 +30,8 @@ def read_metaimage(path: Path) -> Scan:
         raise InputError("no orientation: it has no TransformMatrix, so left and right are unknown")
     if len(spacing) < 3 or not all(spacing) or not np.isfinite([*spacing, slope, intercept]).all() or not slope:
         raise InputError("unusable transform: its spacing or scaling is missing, zero or not finite")
+    if (unit := fields.get("DistanceUnits", "mm").lower()) not in _MM_PER_UNIT:
+        raise InputError(f"unknown unit of length: {unit}")
 
     source = path
     if fields["ElementDataFile"].upper() != "LOCAL":
@@ -41,7 +45,8 @@ def read_metaimage(path: Path) -> Scan:
     big_endian = _is_true(fields.get("BinaryDataByteOrderMSB", fields.get("ElementByteOrderMSB")))
     dtype = image.dtype.newbyteorder(">" if big_endian else "<")
     voxels = read_voxels(source, shape, dtype, compressed=compressed, start=skip if skip > 0 else start)
-    return Scan(voxels, image.ras_from_ijk, slope, intercept, path)
+    to_mm = np.diag([*[_MM_PER_UNIT[unit]] * 3, 1.0])  # ITK reads the unit but does not apply it
+    return Scan(voxels, to_mm @ image.ras_from_ijk, slope, intercept, path)
 
 
 def _header(path: Path) -> tuple[dict[str, str], int]:

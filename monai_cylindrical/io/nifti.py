@@ -27,7 +27,9 @@ def read_nifti(path: Path) -> Scan:
     if not math.isfinite(intercept):
         raise InputError(f"damaged header: the intercept of its values is {intercept}")
     offset = float(header["vox_offset"])
-    if not (header.single_vox_offset if header_file == voxel_file else 0) <= offset < math.inf:
+    if header_file == voxel_file and offset < header.single_vox_offset:
+        offset = header.single_vox_offset  # the standard's rule: voxels never start within the header
+    if not 0 <= offset < math.inf:
         raise InputError(f"damaged header: it puts the voxels at byte {offset:g}")
     voxels = read_voxels(voxel_file, shape, header.get_data_dtype(), compressed=is_gzip(voxel_file), skip=int(offset))
     return Scan(voxels, ras_from_ijk, slope, intercept, path, header, notes)

@@ -3,9 +3,12 @@ import os
 import nrrd
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+from monai_cylindrical.errors import InputError
 from monai_cylindrical.io.read import read_scan
-from tests.io.scan_files import assert_refused, assert_same_anatomy, phantom, stored_as, tilted, write_itk
+from tests.io.scan_files import assert_refused, assert_same_anatomy, like, phantom, stored_as, tilted, write_itk
 
 SCAN = stored_as(phantom()[0], (1, 2, 0), (True, False, False))
 
@@ -90,3 +93,38 @@ def test_damage_to_compressed_voxels_is_refused(tmp_path, name):
     for at in range(1000, len(content), 1500):
         path.write_bytes(content[:at] + bytes([content[at] ^ 1]) + content[at + 1 :])
         assert_refused(read_scan, path, "file")
+
+
+def test_nrrd_pairs_are_not_taken_for_fields_and_names_have_any_case(tmp_path):
+    path = write_nrrd(tmp_path / "x.nrrd")
+    header, voxels = path.read_bytes().split(b"\n\n", 1)
+    pairs = b"\nspace:=LPS\nendian:=big\nsizes:=several\ndata file:=x.raw"
+    path.write_bytes(
+        header.replace(b"space origin", b"SpaceOrigin") + pairs + b"\nDICOM:0010:=a\nDICOM:0020:=b\n\n" + voxels
+    )
+    assert_same_anatomy(read_scan(path), SCAN)
+
+
+@pytest.mark.parametrize("skip", [7, -1])
+def test_nrrd_after_a_foreign_header_is_read(tmp_path, skip):
+    header, voxels = write_nrrd(tmp_path / "x.nrrd", encoding="raw").read_bytes().split(b"\n\n", 1)
+    (tmp_path / "x.nrrd").write_bytes(header + b"\nbyte skip: %d\n\nforeign" % skip + voxels)
+    assert_same_anatomy(read_scan(tmp_path / "x.nrrd"), SCAN)
+
+
+@given(st.dictionaries(st.integers(170, 400), st.sampled_from(b"0 9-.,():=e\nx\xff"), min_size=1, max_size=3))
+def test_noise_in_a_nrrd_header_raises_nothing_but_an_input_error(tmp_path_factory, noise):
+    path = write_nrrd(tmp_path_factory.mktemp("noise") / "x.nrrd", encoding="raw")
+    content = path.read_bytes()
+    path.write_bytes(bytes(noise.get(at, byte) for at, byte in enumerate(content[:500])) + content[500:])
+    try:
+        assert np.isfinite(read_scan(path).ras_from_ijk).all()
+    except InputError as error:
+        assert str(error).startswith(str(path))
+
+
+@pytest.mark.parametrize(("unit", "per_mm"), [("cm", 0.1), ("um", 1000), ("?", 1)])
+def test_metaimage_units_are_converted(tmp_path, unit, per_mm):
+    path = write_itk(tmp_path / "x.mha", like(SCAN, affine=np.diag([per_mm] * 3 + [1]) @ SCAN.ras_from_ijk))
+    path.write_bytes(path.read_bytes().replace(b"DimSize", f"DistanceUnits = {unit}\nDimSize".encode()))
+    assert_same_anatomy(read_scan(path), SCAN)

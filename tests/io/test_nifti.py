@@ -34,6 +34,8 @@ SOUND = {
     "stale pixdim": (SCAN, {"qform_code": 0, "pixdim": 1}),
     "qfac 0": (SCAN, {"sform_code": 0, "pixdim": [0, 7.5, 8, 12, 1, 1, 1, 1]}),
     "scaled": (like(SCAN, 4 * VOXELS + 40), {"scl_slope": 0.25, "scl_inter": -10}),
+    "offset 0": (SCAN, {"vox_offset": 0}),
+    "offset 348": (SCAN, {"vox_offset": 348}),
     "slope 0": (SCAN, {"scl_slope": 0, "scl_inter": -1024}),
 }
 
@@ -91,7 +93,7 @@ DOUBTFUL = [
     (SCAN, {"dim": [3, 9000, 9000, 9000, 1, 1, 1, 1]}, "too large"),
     (SCAN, {"dim": [3, 900, 900, 900, 1, 1, 1, 1]}, "its header declares 1,458,000,352 bytes"),
     (SCAN, {"dim": [3, 40, 32, 12, 1, 1, 1, 1]}, "holds more"),
-    (SCAN, {"vox_offset": 0}, "damaged header"),
+    (SCAN, {"vox_offset": np.nan}, "damaged header"),
 ]
 
 
