@@ -12,6 +12,9 @@ def atomic_path(path: Path | str) -> Iterator[Path]:
     """Yield a hidden path beside `path` to write to. It replaces `path` only if the block ends without an error.
 
     Missing folders are created. A killed process may leave the hidden file, whose name ends in `.partial`.
+
+    Raises:
+        OSError: with `path` as its file name. The system names no file for a full disk.
     """
     path = Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -22,5 +25,11 @@ def atomic_path(path: Path | str) -> Iterator[Path]:
         with partial.open("rb+") as file:
             os.fsync(file.fileno())
         partial.replace(path)
+    except OSError as error:
+        # pydicom, for one, raises a copy without the number and leaves the system's error as its cause.
+        cause = error if error.errno else error.__cause__
+        if isinstance(cause, OSError) and cause.errno and str(cause.filename or partial) == str(partial):
+            raise OSError(cause.errno, cause.strerror, str(path)) from error
+        raise
     finally:
         partial.unlink(missing_ok=True)

@@ -1,3 +1,5 @@
+import errno
+
 import pytest
 
 from monai_cylindrical.io.atomic import atomic_path
@@ -19,3 +21,14 @@ def test_an_interrupted_write_leaves_nothing(tmp_path, error):
         partial.write_text("half")
         raise error
     assert not list((tmp_path / "new").iterdir())
+
+
+def test_a_full_disk_names_the_file(tmp_path):
+    with pytest.raises(OSError, match=r"No space left.*file\.txt") as caught, atomic_path(tmp_path / "file.txt"):
+        raise OSError(errno.ENOSPC, "No space left on device")
+    assert (caught.value.errno, caught.value.filename) == (errno.ENOSPC, str(tmp_path / "file.txt"))
+
+
+def test_an_error_about_another_file_keeps_its_name(tmp_path):
+    with pytest.raises(FileNotFoundError, match="source"), atomic_path(tmp_path / "file.txt"):
+        (tmp_path / "source").read_text()
