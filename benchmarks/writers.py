@@ -23,7 +23,6 @@ from monai_cylindrical.batch.outputs import writers_by_kind
 from monai_cylindrical.batch.records import scan_digest
 from monai_cylindrical.datasets.labels import read_case
 from monai_cylindrical.datasets.layouts import find_dataset
-from monai_cylindrical.io.dicom import DicomSeries
 from monai_cylindrical.io.read import read_scan
 from monai_cylindrical.phantom import CLASSES
 from monai_cylindrical.reports.measures import measure
@@ -53,7 +52,7 @@ class Replay:
 
 
 def with_dicom_source(scan: Scan, folder: Path) -> Scan:
-    """The scan as if read from DICOM. Its files hold no pixels, as the SEG writer reads only their headers."""
+    """The scan with the header that it would have as DICOM."""
     folder.mkdir()
     lps_from_ijk = (np.diag([-1, -1, 1, 1]) @ scan.ras_from_ijk)[:3].round(4)
     image = pydicom.Dataset()
@@ -62,11 +61,13 @@ def with_dicom_source(scan: Scan, folder: Path) -> Scan:
     image.Columns, image.Rows, length = scan.voxels.shape
     image.PixelSpacing = scan.spacing_mm[[1, 0]].round(4).tolist()
     image.ImageOrientationPatient = (lps_from_ijk[:, :3] / scan.spacing_mm).T[:2].round(3).ravel().tolist()
+    image.BitsAllocated, image.BitsStored, image.PixelRepresentation = 8, 8, 0
+    image.add_new("PixelData", "OB", bytes(image.Columns * image.Rows))
     for k in range(length):
         image.SOPInstanceUID = f"2.25.4.{k}"
         image.ImagePositionPatient = (lps_from_ijk @ (0, 0, k, 1)).round(4).tolist()
         image.save_as(folder / f"{k}.dcm", implicit_vr=True)
-    return replace(scan, header=DicomSeries(tuple(folder / f"{k}.dcm" for k in range(length))))
+    return replace(scan, header=read_scan(folder, None).header)
 
 
 def time_writers(scan: Scan, labels: np.ndarray, folder: Path) -> dict[str, float]:

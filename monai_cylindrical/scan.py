@@ -20,10 +20,12 @@ class Scan:
             stay unscaled because a float copy of a whole scan costs more than segmenting it. Never NaN.
         ras_from_ijk: 4 x 4, from a voxel's index to millimetres towards the patient's right, front and head.
         slope, intercept: Hounsfield units are `voxels * slope + intercept`.
-        path: the file or DICOM folder that it came from.
+        path: the file, DICOM folder or series that it came from.
         header: what a writer needs from the source to put a result on the same grid. Only `io` looks inside.
         notes: what the reader did that a user should know, such as leaving out a localiser.
         modality: what its values were checked to be. None for a label map, or a volume that was not checked.
+        gaps: where slices were missing and were interpolated, the places along voxel axis 2 of the slices on either
+            side.
     """
 
     voxels: np.ndarray
@@ -34,6 +36,7 @@ class Scan:
     header: Any = None
     notes: tuple[str, ...] = ()
     modality: Modality | None = "CT"
+    gaps: tuple[tuple[float, float], ...] = ()
 
     @property
     def spacing_mm(self) -> np.ndarray:

@@ -1,1 +1,1 @@
-"""Reading, checking and writing scans, label maps and data sets."""
+"""Reading, checking and writing one scan or result at a time."""

@@ -1,160 +1,217 @@
-"""One DICOM file: where its frames lie, and their stored values."""
+"""One DICOM file's header: what the file is, and where its frames lie."""
 
+import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from copy import copy
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
-import pydicom
-from pydicom import uid
-from pydicom.dataset import Dataset, FileMetaDataset
+from pydicom.dataset import Dataset
+from pydicom.filereader import read_partial
+from pydicom.multival import MultiValue
 
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.io.checks import check_size
-from monai_cylindrical.io.itk_formats import ItkFile
+from monai_cylindrical.io.dicom_places import Opener
 
-# `read_frames` refuses such a file, and a refusal is one line.
-warnings.filterwarnings("ignore", "End of file reached before delimiter", UserWarning, "pydicom")
+# These libraries remark on each value that breaks the standard. What matters here becomes a note or a refusal.
+# Scans are read in a thread of their own, where `catch_warnings` is not safe.
+warnings.filterwarnings("ignore", category=UserWarning, module=r"pydicom|highdicom|monai_cylindrical\.io\.")
+for _library in ("pydicom", "highdicom"):
+    logging.getLogger(_library).setLevel(logging.CRITICAL)
 
-_PLAIN = (uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian, uid.DeflatedExplicitVRLittleEndian)
 _VOLUME_CLASSES = ("CT Image Storage", "MR Image Storage")
-_PIXEL_MODULE = ("Rows", "Columns", "BitsAllocated", "BitsStored", "HighBit", "PixelRepresentation", "SamplesPerPixel")
+_PIXEL_DATA = 0x7FE00010
+PASSES = {"acquisition": "AcquisitionNumber", "echo": "EchoNumbers", "phase": "TemporalPositionIdentifier"}
+"""The attributes that tell several passes over one part of the body apart within a series."""
+
+
+@dataclass(frozen=True, eq=False)
+class Image:
+    """What all frames of a file share.
+
+    Attributes:
+        kind: the SOP class.
+        image_type: DICOM's ImageType, such as ORIGINAL, PRIMARY, AXIAL.
+        layout: columns, rows and the type of the stored values.
+        passes: the values of `PASSES`.
+        order: when it was made, as far as the header tells; only good for sorting.
+    """
+
+    kind: str
+    instance_uid: str
+    series_uid: str
+    series_number: str
+    description: str
+    modality: str
+    image_type: tuple[str, ...]
+    layout: tuple[int, int, np.dtype]
+    frame_count: int
+    passes: tuple[str, ...]
+    order: tuple[str, str]
 
 
 @dataclass(frozen=True, eq=False)
 class Frame:
     """One slice. Its vectors are in DICOM's LPS millimetres."""
 
-    file: Path
+    file: str  # its name within the folder or zip
     index: int  # within its file, from 0
-    dataset: Dataset
+    image: Image
     position_mm: np.ndarray
     steps_mm: np.ndarray  # 2 x 3: to the next column, to the next row
     slope: float
     intercept: float
+    unit: str  # DICOM's RescaleType
+
+    @property
+    def normal(self) -> np.ndarray:
+        normal = np.cross(*self.steps_mm)
+        return normal / np.linalg.norm(normal)
 
 
 @contextmanager
-def _parsing(file: Path) -> Iterator[None]:
+def parsing(file: str) -> Iterator[None]:
     """pydicom decodes values when they are used, and raises errors of many types for a damaged one."""
     try:
         yield
     except (InputError, MemoryError):
         raise
     except Exception as error:
-        raise InputError(f"damaged or incomplete DICOM file {file.name}: {error}") from None
+        raise InputError(f"damaged or incomplete DICOM file {file}: {error}") from None
+
+
+def read_header(opener: Opener) -> tuple[Dataset, bool]:
+    """All that comes before a file's pixels, and whether any follow. Call it inside `parsing`."""
+    has_pixels = False
+
+    def is_at_pixels(tag: int, *_: Any) -> bool:
+        nonlocal has_pixels
+        has_pixels = int(tag) == _PIXEL_DATA
+        return has_pixels
+
+    with opener() as file:
+        read = read_partial(file, is_at_pixels, force=True)  # type: ignore[arg-type]
+    header = Dataset(read)  # without the reference to the open file
+    header.file_meta = read.file_meta
+    return header, has_pixels
+
+
+def text(dataset: Dataset, keyword: str) -> str:
+    """An attribute, or '' if there is none."""
+    return "" if (value := dataset.get(keyword)) is None else str(value).strip()
+
+
+def sop_class(header: Dataset) -> Any:
+    """The UID that says what a file is."""
+    if not (kind := header.get("SOPClassUID") or header.file_meta.get("MediaStorageSOPClassUID")):
+        raise ValueError("it has no DICOM header")
+    return kind
 
 
 def patient_id(file: Path) -> str:
-    with _parsing(file):
-        header = pydicom.dcmread(file, force=True, stop_before_pixels=True, specific_tags=["PatientID"])
-        return str(header.get("PatientID") or "").strip()
+    with parsing(file.name):
+        return text(read_header(lambda: file.open("rb"))[0], "PatientID")
 
 
-def text(frame: Frame, keyword: str) -> str:
-    """An attribute of a frame's file, or '' if it has none."""
-    with _parsing(frame.file):
-        return "" if (value := frame.dataset.get(keyword)) is None else str(value)
-
-
-def read_frames(file: Path) -> list[Frame] | str:
+def read_frames(file: Any, opener: Opener | None = None) -> list[Frame] | str:
     """A file's slices without their pixels or, if it is no part of a volume, a word for what it is."""
-    with _parsing(file):
-        dataset = pydicom.dcmread(file, force=True, defer_size=4096)
-        kind = dataset.get("SOPClassUID") or dataset.file_meta.get("MediaStorageSOPClassUID")
-        if not kind:
-            raise ValueError("it has no DICOM header")
-        if "LOCALIZER" in (dataset.get("ImageType") or ()):
+    opener = opener or (lambda: file.open("rb"))
+    with parsing(file):
+        header, has_pixels = read_header(opener)
+        kind, image_type = sop_class(header), _image_type(header)
+        if "LOCALIZER" in image_type:
             return "localiser"
-        placed = "ImagePositionPatient" in dataset or "PerFrameFunctionalGroupsSequence" in dataset
+        placed = "ImagePositionPatient" in header or "PerFrameFunctionalGroupsSequence" in header
         if not kind.name.endswith(_VOLUME_CLASSES) and not (placed and "Image Storage" in kind.name):
             return "other DICOM file"
-        if "PixelData" not in dataset:
+        if not has_pixels:
             raise ValueError("its pixels are missing or cut short")
-        if dataset.get("SamplesPerPixel", 1) != 1:
+        if header.get("SamplesPerPixel", 1) != 1 or header.get("PhotometricInterpretation") == "PALETTE COLOR":
             return "colour image"
-        count = int(dataset.get("NumberOfFrames") or 1)
-        check_size((dataset.Columns, dataset.Rows, count))
-        per_frame = dataset.get("PerFrameFunctionalGroupsSequence") or [Dataset()]
-        if len(per_frame) != count:
-            raise InputError(f"no orientation: {file.name} has {count} frames, but not a position for each")
-        shared = (dataset.get("SharedFunctionalGroupsSequence") or [Dataset()])[0]
-        return [_frame(file, index, dataset, (own, shared)) for index, own in enumerate(per_frame)]
-
-
-def _frame(file: Path, index: int, dataset: Dataset, groups: tuple[Dataset, Dataset]) -> Frame:
-    def numbers(macro: str, keyword: str, count: int, default: Any = None) -> np.ndarray:
-        holders = [*(item for group in groups if len(group) for item in group.get(macro) or ()), dataset]
-        value = next((value for holder in holders if (value := holder.get(keyword)) is not None), default)
-        found = np.array(np.nan if value is None else value, dtype=np.float64).ravel()
-        if len(found) != count or not np.isfinite(found).all():
-            raise InputError(f"{file.name} has no usable {keyword}")
-        return found
-
-    directions = numbers("PlaneOrientationSequence", "ImageOrientationPatient", 6).reshape(2, 3)
-    row_mm, column_mm = numbers("PixelMeasuresSequence", "PixelSpacing", 2)
-    if min(row_mm, column_mm) <= 0 or np.abs(directions @ directions.T - np.eye(2)).max() > 0.01:
-        raise InputError(f"unusable transform: {file.name} has an invalid PixelSpacing or ImageOrientationPatient")
-    slope = numbers("PixelValueTransformationSequence", "RescaleSlope", 1, 1.0)[0]
-    intercept = numbers("PixelValueTransformationSequence", "RescaleIntercept", 1, 0.0)[0]
-    position_mm = numbers("PlanePositionSequence", "ImagePositionPatient", 3)
-    return Frame(file, index, dataset, position_mm, directions * [[column_mm], [row_mm]], slope, intercept)
-
-
-def pixel_layout(frame: Frame) -> tuple[int, int, np.dtype]:
-    """Columns, rows and the type of the stored values."""
-    with _parsing(frame.file):
-        dataset = frame.dataset
-        dtype = np.dtype(f"{'i' if dataset.PixelRepresentation else 'u'}{dataset.BitsAllocated // 8}")
-        return int(dataset.Columns), int(dataset.Rows), dtype
-
-
-def read_pixels(frame: Frame) -> np.ndarray:
-    """The stored values of all frames in this frame's file, as frames x rows x columns. The file's copy is dropped."""
-    columns, rows, dtype = pixel_layout(frame)
-    with _parsing(frame.file):
-        dataset = frame.dataset
-        shape = (int(dataset.get("NumberOfFrames") or 1), rows, columns)
-        syntax = dataset.file_meta.get("TransferSyntaxUID", uid.ImplicitVRLittleEndian)
-        if syntax in (*_PLAIN, uid.ExplicitVRBigEndian):
-            expected = int(np.prod(shape)) * dtype.itemsize
-            if not 0 <= len(dataset.PixelData) - expected <= 1:
-                raise ValueError(f"it holds {len(dataset.PixelData):,} bytes of pixels, but declares {expected:,}")
-            stored = dtype.newbyteorder("<" if syntax in _PLAIN else ">")
-            pixels = np.frombuffer(dataset.PixelData, stored, expected // dtype.itemsize).reshape(shape)
-        elif syntax == uid.RLELossless:  # SimpleITK's decoder can loop for ever on damaged data
-            pixels = copy(dataset).pixel_array.reshape(shape)  # a dataset keeps what it has decoded
-        else:
-            pixels = _decompress(dataset, syntax).reshape(shape).astype(dtype, copy=False)
-        del dataset.PixelData
-        if unused := dataset.BitsAllocated - dataset.BitsStored:  # these bits may hold anything
-            pixels = pixels << unused
-            pixels >>= unused
-        return pixels
-
-
-def _decompress(dataset: Dataset, syntax: uid.UID) -> np.ndarray:
-    """SimpleITK has the codecs. It is shown the pixels alone, or it would rescale all frames as it does the first."""
-    bare = Dataset()
-    for keyword in (*_PIXEL_MODULE, "NumberOfFrames", "PixelData"):
-        if keyword in dataset:
-            bare.add(dataset[keyword])
-    bare["PixelData"].is_undefined_length = True
-    bare.PhotometricInterpretation = "MONOCHROME2"
-    bare.SOPClassUID, bare.SOPInstanceUID = uid.MultiFrameGrayscaleWordSecondaryCaptureImageStorage, uid.UID("1.2")
-    bare.preamble, bare.file_meta = bytes(128), FileMetaDataset()
-    bare.file_meta.TransferSyntaxUID = syntax
-    bare.file_meta.MediaStorageSOPClassUID = bare.SOPClassUID
-    if pydicom.__version_info__[0] == "2":
-        bare.is_little_endian, bare.is_implicit_VR = True, False
-    with TemporaryDirectory() as folder:
-        bare.save_as(file := Path(folder, "pixels.dcm"))
+        image = _image(header, kind, image_type)
         try:
-            return ItkFile(file, "GDCMImageIO").voxels().T
+            return [
+                Frame(file, index, image, *placement(file, groups), *_rescaling(file, groups))
+                for index, groups in enumerate(frame_groups(file, header))
+            ]
         except InputError:
-            raise ValueError(f"its pixels cannot be decoded as {syntax.name}") from None
+            # A screenshot has no geometry, or scraps of it. A scanner's own slice with scraps is damaged.
+            has_scraps = placed or "ImageOrientationPatient" in header
+            if has_scraps and kind.name.endswith(_VOLUME_CLASSES) and "SECONDARY" not in image_type:
+                raise
+            return "unplaced image"
+
+
+def _image_type(header: Dataset) -> tuple[str, ...]:
+    value = header.get("ImageType") or ()
+    return tuple(part.strip().upper() for part in (value if isinstance(value, MultiValue | tuple) else [value]))
+
+
+def _image(header: Dataset, kind: str, image_type: tuple[str, ...]) -> Image:
+    count = int(header.get("NumberOfFrames") or 1)
+    check_size((header.Columns, header.Rows, count))
+    dtype = np.dtype(f"{'i' if header.PixelRepresentation else 'u'}{max(header.BitsAllocated // 8, 1)}")
+    return Image(
+        str(kind),
+        text(header, "SOPInstanceUID"),
+        text(header, "SeriesInstanceUID"),
+        text(header, "SeriesNumber"),
+        text(header, "SeriesDescription"),
+        text(header, "Modality").upper(),
+        image_type,
+        (int(header.Columns), int(header.Rows), dtype),
+        count,
+        tuple(text(header, keyword) for keyword in PASSES.values()),
+        (text(header, "AcquisitionTime"), text(header, "InstanceNumber").zfill(12)),
+    )
+
+
+@dataclass(frozen=True)
+class Groups:
+    """Where a frame's attributes are looked for: in its own functional groups, the shared ones, and the header."""
+
+    own: Dataset
+    shared: Dataset
+    header: Dataset
+
+    def get(self, macro: str, keyword: str) -> Any:
+        items = (item for group in (self.own, self.shared) if len(group) for item in group.get(macro) or ())
+        return next((value for holder in (*items, self.header) if (value := holder.get(keyword)) is not None), None)
+
+
+def frame_groups(file: str, header: Dataset) -> list[Groups]:
+    count = int(header.get("NumberOfFrames") or 1)
+    per_frame = header.get("PerFrameFunctionalGroupsSequence") or [Dataset()]
+    if len(per_frame) != count:
+        raise InputError(f"damaged or incomplete: {file} has {count} frames, but not a position for each")
+    shared = (header.get("SharedFunctionalGroupsSequence") or [Dataset()])[0]
+    return [Groups(own, shared, header) for own in per_frame]
+
+
+def placement(file: str, groups: Groups) -> tuple[np.ndarray, np.ndarray]:
+    """A frame's `position_mm` and `steps_mm`."""
+    directions = _numbers(file, groups, "PlaneOrientationSequence", "ImageOrientationPatient", 6).reshape(2, 3)
+    row_mm, column_mm = _numbers(file, groups, "PixelMeasuresSequence", "PixelSpacing", 2)
+    if min(row_mm, column_mm) <= 0 or np.abs(directions @ directions.T - np.eye(2)).max() > 0.01:
+        raise InputError(f"unusable transform: {file} has an invalid PixelSpacing or ImageOrientationPatient")
+    position_mm = _numbers(file, groups, "PlanePositionSequence", "ImagePositionPatient", 3)
+    return position_mm, directions * [[column_mm], [row_mm]]
+
+
+def _rescaling(file: str, groups: Groups) -> tuple[float, float, str]:
+    macro = "PixelValueTransformationSequence"
+    slope = _numbers(file, groups, macro, "RescaleSlope", 1, 1.0)[0]
+    intercept = _numbers(file, groups, macro, "RescaleIntercept", 1, 0.0)[0]
+    return float(slope), float(intercept), str(groups.get(macro, "RescaleType") or "").strip().upper()
+
+
+def _numbers(file: str, groups: Groups, macro: str, keyword: str, count: int, default: float = np.nan) -> np.ndarray:
+    value = groups.get(macro, keyword)
+    found = np.array(default if value is None else value, dtype=np.float64).ravel()
+    if len(found) != count or not np.isfinite(found).all():
+        raise InputError(f"{file} has no usable {keyword}")
+    return found

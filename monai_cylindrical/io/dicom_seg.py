@@ -1,37 +1,35 @@
 """A DICOM Segmentation that refers to the series it was made from."""
 
+from copy import deepcopy
 from pathlib import Path
 
 import highdicom as hd
 import numpy as np
-import pydicom
-from nibabel.affines import apply_affine
 from PIL import Image, ImageCms
+from pydicom.dataset import Dataset
 from pydicom.sr.codedict import codes
+from pydicom.uid import CTImageStorage
+from pydicom.valuerep import format_number_as_ds
 
 from monai_cylindrical import __version__
-from monai_cylindrical.errors import InputError
 from monai_cylindrical.io.anatomy import anatomy_codes
-from monai_cylindrical.io.appearance import colour, one_line
+from monai_cylindrical.io.appearance import colour
 from monai_cylindrical.io.atomic import atomic_path
+from monai_cylindrical.io.checks import RAS_FROM_LPS
+from monai_cylindrical.io.dicom_study import PRODUCT, UTF_8, Study, dataset, structure_label, study_of
 from monai_cylindrical.scan import Scan
 from monai_cylindrical.segmentation.prediction import Prediction
 
-_PRODUCT = "monai-cylindrical"
-_REQUIRED = ("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID", "SOPClassUID", "FrameOfReferenceUID")
-# These must be present but may be empty. Anonymisers often delete them.
-_MAY_BE_EMPTY = (
-    *("PatientID", "PatientName", "PatientBirthDate", "PatientSex"),
-    *("AccessionNumber", "StudyID", "StudyDate", "StudyTime", "ReferringPhysicianName"),
-)
+_STAND_IN_UID = "2.25.1."  # followed by a slice's index
 
 
-def write_dicom_seg(path: Path | str, prediction: Prediction, scan: Scan) -> None:
-    """Write a binary SEG in the study of a scan that was read from DICOM.
+def write_dicom_seg(path: Path | str, prediction: Prediction, scan: Scan) -> list[str]:
+    """Write a binary SEG in the study of a scan that was read from DICOM, and return notes on what was repaired.
 
-    DICOM numbers segments 1, 2, ... without gaps, so they follow the order of the classes and not their ids.
+    Its frames are the slices of the label map, so they are evenly spaced even where the series is not. DICOM numbers
+    segments 1, 2, ... without gaps, so they follow the order of the classes and not their ids.
     """
-    sources = [_read_source(file, scan) for file in scan.header.files]
+    study = study_of(scan, "DICOM SEG")
     numbered = np.zeros_like(prediction.labels)
     descriptions = []
     for number, (label, name) in enumerate(prediction.classes.items(), start=1):
@@ -39,56 +37,89 @@ def write_dicom_seg(path: Path | str, prediction: Prediction, scan: Scan) -> Non
         if region := prediction.regions.get(label):
             numbered[region.box][prediction.labels[region.box] == label] = number
     segmentation = hd.seg.Segmentation(
-        source_images=sources,
-        pixel_array=_in_order_of_frames(numbered, sources[0], scan),
+        source_images=_stand_ins(study, scan),
+        pixel_array=numbered.T,
         segmentation_type="BINARY",
         segment_descriptions=descriptions,
         series_instance_uid=hd.UID(),
-        series_number=1000 + int(sources[0].get("SeriesNumber") or 0) % 1000,
+        series_number=study.series_number,
         sop_instance_uid=hd.UID(),
         instance_number=1,
-        manufacturer=_PRODUCT,
-        manufacturer_model_name=_PRODUCT,
+        manufacturer=PRODUCT,
+        manufacturer_model_name=PRODUCT,
         software_versions=__version__,
         device_serial_number="0",
-        series_description=f"{_PRODUCT} segmentation",
+        series_description=f"{PRODUCT} segmentation",
         omit_empty_frames=bool(prediction.regions),
     )
-    segmentation.SpecificCharacterSet = "ISO_IR 192"  # UTF-8, for the class names
+    segmentation.SpecificCharacterSet = UTF_8
+    segmentation.update(study.attributes)
+    if study.series.first.get("LossyImageCompression") == "01":
+        segmentation.LossyImageCompression = "01"
+    _refer_to_the_series(segmentation, study, scan)
     with atomic_path(path) as partial:
         segmentation.save_as(partial)
+    return study.notes
 
 
-def _read_source(file: Path, scan: Scan) -> pydicom.Dataset:
-    source = pydicom.dcmread(file, stop_before_pixels=True, force=True)
-    if missing := [keyword for keyword in _REQUIRED if not source.get(keyword)]:
-        raise InputError(f"{scan.path}: a DICOM SEG cannot refer to a series that lacks {', '.join(missing)}")
-    for keyword in _MAY_BE_EMPTY:
-        source.setdefault(keyword, None)
-    if "PerFrameFunctionalGroupsSequence" not in source and not source.get("SliceThickness"):
-        source.SliceThickness = f"{scan.spacing_mm[2]:.6g}"
-    return source
+def _stand_ins(study: Study, scan: Scan) -> list[Dataset]:
+    """A faultless source image for each slice of the scan. highdicom refuses or copies the faults of real ones."""
+    lps_from_ijk = (RAS_FROM_LPS @ scan.ras_from_ijk)[:3]
+    columns, rows, length = scan.voxels.shape
+    (apart_mm,) = _decimals([1000 * scan.voxel_ml / np.linalg.norm(np.cross(*lps_from_ijk.T[:2]))])
+    shared = dataset(
+        **dict.fromkeys(("PatientID", "PatientName", "PatientBirthDate", "PatientSex", "AccessionNumber", "StudyID")),
+        StudyDate=None,
+        StudyTime=None,
+        StudyInstanceUID=study.attributes.StudyInstanceUID,
+        SeriesInstanceUID=study.series_uid,
+        FrameOfReferenceUID=study.frame_of_reference_uid,
+        SOPClassUID=CTImageStorage,
+        Modality=scan.modality or "CT",
+        Columns=columns,
+        Rows=rows,
+        ImageOrientationPatient=_decimals((lps_from_ijk[:, :2] / scan.spacing_mm[:2]).T.ravel()),
+        PixelSpacing=_decimals(scan.spacing_mm[1::-1]),
+        SliceThickness=apart_mm,
+        SpacingBetweenSlices=apart_mm,
+    )
+    images = []
+    for k in range(length):
+        image = dataset(
+            SOPInstanceUID=f"{_STAND_IN_UID}{k}", ImagePositionPatient=_decimals(lps_from_ijk @ (0, 0, k, 1))
+        )
+        image.update(shared)
+        images.append(image)
+    return images
 
 
-def _in_order_of_frames(labels: np.ndarray, source: pydicom.Dataset, scan: Scan) -> np.ndarray:
-    """Frames x rows x columns. highdicom pairs them by index with the source's, which a file may store in any order."""
-    if not (frames := source.get("PerFrameFunctionalGroupsSequence")):
-        return labels.T
-    corners_lps = np.array([frame.PlanePositionSequence[0].ImagePositionPatient for frame in frames], float)
-    corners_ijk = apply_affine(np.linalg.inv(scan.ras_from_ijk), corners_lps * (-1, -1, 1))
-    return labels.T[np.rint(corners_ijk[:, 2]).astype(int)]
+def _decimals(numbers: np.ndarray | list[float]) -> list[str]:
+    return [format_number_as_ds(round(float(number), 8) + 0.0) for number in numbers]  # + 0.0 turns -0.0 into 0.0
+
+
+def _refer_to_the_series(segmentation: Dataset, study: Study, scan: Scan) -> None:
+    """Put the series' own images in place of the stand-ins. An interpolated slice refers to the nearest one."""
+    nearest = study.series.nearest_frames(scan.voxels.shape[2])
+    for groups in segmentation.PerFrameFunctionalGroupsSequence:
+        groups.DerivationImageSequence = deepcopy(groups.DerivationImageSequence)  # frames may share one
+        (source,) = groups.DerivationImageSequence[0].SourceImageSequence
+        k = int(source.ReferencedSOPInstanceUID.removeprefix(_STAND_IN_UID))
+        source.update(study.reference(nearest[k]))
+        source.SpatialLocationsPreserved = "YES" if study.series.frames_k[nearest[k]] == k else "NO"
+    segmentation.SourceImageSequence = study.file_references()
+    segmentation.ReferencedSeriesSequence[0].ReferencedInstanceSequence = study.file_references()
 
 
 def _describe(number: int, label: int, name: str) -> hd.seg.SegmentDescription:
     category, structure, laterality = anatomy_codes(name)
     description = hd.seg.SegmentDescription(
         segment_number=number,
-        segment_label=one_line(name, max_bytes=64).replace("\\", "/"),  # a backslash separates values
+        segment_label=structure_label(name),
         segmented_property_category=category,
         segmented_property_type=structure,
         algorithm_type="AUTOMATIC",
         algorithm_identification=hd.AlgorithmIdentificationSequence(
-            name=_PRODUCT, family=codes.DCM.ArtificialIntelligence, version=__version__
+            name=PRODUCT, family=codes.DCM.ArtificialIntelligence, version=__version__
         ),
     )
     if laterality is not None:

@@ -6,24 +6,27 @@ from pathlib import Path
 import numpy as np
 
 from monai_cylindrical.errors import InputError, naming
-from monai_cylindrical.io.checks import check_field_of_view, check_transform, volume_shape
-from monai_cylindrical.io.dicom import DicomSeries, read_dicom
-from monai_cylindrical.io.discover import METAIMAGE, NIFTI, NRRD, extension, is_dicom
+from monai_cylindrical.io.checks import RAS_FROM_LPS, check_field_of_view, check_transform, volume_shape
+from monai_cylindrical.io.dicom import DicomSeries, check_declared, holds_dicom, read_dicom
+from monai_cylindrical.io.discover import METAIMAGE, NIFTI, NRRD, extension, on_disk
 from monai_cylindrical.io.metaimage import read_metaimage
 from monai_cylindrical.io.nifti import read_nifti
 from monai_cylindrical.io.nrrd import read_nrrd
+from monai_cylindrical.io.padding import fill_bright_padding
 from monai_cylindrical.io.values import AIR_HU, check_hounsfield, check_mr, fill_non_finite
 from monai_cylindrical.scan import Modality, Scan
 
 
 def read_scan(path: str | Path, modality: Modality | None = "CT") -> Scan:
-    """Read a scan: a NIfTI, NRRD or MetaImage file, a folder of DICOM slices, or a multi-frame DICOM file.
+    """Read a scan: a NIfTI, NRRD or MetaImage file, a folder or zip of DICOM slices, or a multi-frame DICOM file.
+
+    One of several series in a folder or zip is read by the path that `find_scans` gives it, such as `export/series-3`.
 
     Raises:
         InputError: it is damaged, its geometry is in doubt, or its values are not of that `modality`.
     """
     with naming(path):
-        return checked(read_stored(Path(path)), modality)
+        return checked(read_stored(Path(path), modality), modality)
 
 
 def read_volume(path: str | Path) -> Scan:
@@ -51,14 +54,17 @@ def scan_from_array(
         return checked(Scan(voxels, ras_from_ijk), modality)
 
 
-def read_stored(path: Path) -> Scan:
-    """What a file holds, whole and with a usable transform, but of any extent and values. Call it inside `naming`."""
-    if not path.exists():
+def read_stored(path: Path, modality: Modality | None = None) -> Scan:
+    """What a file holds, whole and with a usable transform, but of any extent and values. Call it inside `naming`.
+
+    `modality` only serves to choose among the series of a DICOM folder.
+    """
+    if not on_disk(path).exists():
         raise InputError("no such file or folder")
-    if not path.is_dir() and not path.stat().st_size:
+    if path.is_file() and not path.stat().st_size:
         raise InputError("the file is empty")
-    if path.is_dir() or is_dicom(path):
-        return read_dicom(path)
+    if holds_dicom(path):
+        return read_dicom(path, modality)
     for extensions, read in ((NIFTI, read_nifti), (NRRD, read_nrrd), (METAIMAGE, read_metaimage)):
         if extension(path) in extensions:
             return read(path)
@@ -71,11 +77,23 @@ def checked(scan: Scan, modality: Modality | None) -> Scan:
     scan = replace(scan, modality=modality)
     if modality is None:
         return fill_non_finite(scan, 0, "0")
-    if isinstance(scan.header, DicomSeries) and scan.header.modality not in (modality, "OT", ""):
-        expected = "in Hounsfield units" if modality == "CT" else "MR"
-        raise InputError(f"not {expected}: its modality is {scan.header.modality}, not {modality}")
-    (check_hounsfield if modality == "CT" else check_mr)(scan)
-    if np.array_equal(np.abs(scan.ras_from_ijk), np.eye(4)) or np.array_equal(np.sign(scan.ras_from_ijk), np.eye(4)):
-        note = "its transform is the default, unturned and at the origin; if the true one was lost, sides may be wrong"
-        scan = replace(scan, notes=(*scan.notes, note))
-    return fill_non_finite(scan, AIR_HU if modality == "CT" else 0, "air")
+    notes, declared = [], ""
+    if isinstance(scan.header, DicomSeries):
+        notes, declared = list(check_declared(scan.header, modality)), scan.header.modality
+    if modality == "CT":
+        check_hounsfield(scan := fill_bright_padding(scan, AIR_HU))
+    elif declared != "MR":
+        check_mr(scan)
+    if _is_default(scan.ras_from_ijk):
+        notes.append(
+            "its transform is a library's default, unturned and at the origin; if the true one was lost, sides may be"
+            " wrong"
+        )
+    return fill_non_finite(replace(scan, notes=(*scan.notes, *notes)), AIR_HU if modality == "CT" else 0, "air")
+
+
+def _is_default(ras_from_ijk: np.ndarray) -> bool:
+    """Whether it is what nibabel or ITK make of a bare array, with or without a spacing."""
+    signs = np.sign(ras_from_ijk)
+    is_unset = np.array_equal(signs, np.eye(4)) or np.array_equal(signs, RAS_FROM_LPS)
+    return is_unset or np.array_equal(np.abs(ras_from_ijk), np.eye(4))

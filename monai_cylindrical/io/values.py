@@ -11,6 +11,7 @@ AIR_HU = -1024.0
 _PADDING_BELOW_HU = -1500
 _SAMPLES_PER_AXIS = 24
 _FEWEST_MR_VALUES = 32
+_MOST_SATURATED = 0.025  # bone fills the top of a window; MR is often clipped too, at its 99th percentile or above
 
 
 def check_hounsfield(scan: Scan) -> None:
@@ -27,7 +28,14 @@ def check_hounsfield(scan: Scan) -> None:
         return int(np.count_nonzero((sample > low) & (sample <= high)))
 
     measured, tissue = count(_PADDING_BELOW_HU, np.inf), count(-200, np.inf)
-    if count(850, 1150) > 0.2 * tissue:
+    is_too_dark = len(np.unique(sample[sample < _PADDING_BELOW_HU])) > 50 and count(-1950, -1600) > 0.1 * len(sample)
+    # A scan of the skull or a limb can be more bone than soft tissue. Air, and its blurred edge, vouch for the unit.
+    has_air = count(-1100, -800) > 0.01 * measured and count(-800, -200) > 0.01 * measured
+    if is_too_dark:
+        cause = "too many lie below air, as in CT whose rescale intercept was added twice"
+    elif has_air and count(10, 400) > 0.01 * measured and count(400, 3100) > count(10, 400) / 4:
+        return
+    elif count(850, 1150) > 0.2 * tissue:
         cause = "too many lie near 1000, as in MR or in CT that lost its rescale intercept"
     elif count(_PADDING_BELOW_HU, -20) <= 0.01 * measured:
         cause = "fat and air (below -20) are missing, as in MR, a mask or a normalised image"
@@ -43,9 +51,16 @@ def check_hounsfield(scan: Scan) -> None:
 
 
 def check_mr(scan: Scan) -> None:
-    """Refuse CT, and a mask. MR has no unit, so any other values pass."""
-    if len(np.unique(_sample(scan))) < _FEWEST_MR_VALUES:
+    """Refuse a mask, and CT in any unit as far as its values show it. MR has no unit, so any other values pass."""
+    sample = _sample(scan)
+    if len(np.unique(sample)) < _FEWEST_MR_VALUES:
         raise InputError("not MR: it holds only a few different values, as a mask does")
+    above_floor = sample[sample > sample.min()]
+    if _has_one_tissue(sample) or _has_one_tissue(above_floor):  # the lowest value may be padding
+        raise InputError("not MR: nearly all of the body has one value beside that of air, as in CT")
+    is_saturated = np.count_nonzero(sample == sample.max()) > _MOST_SATURATED * len(above_floor)
+    if is_saturated and len(above_floor) < 0.8 * len(sample):
+        raise InputError("not MR: its values pile up at both ends, as in CT that was clipped to a window")
     try:
         check_hounsfield(scan)
     except InputError:
@@ -53,13 +68,22 @@ def check_mr(scan: Scan) -> None:
     raise InputError("not MR: its values are Hounsfield units, so it is CT")
 
 
+def _has_one_tissue(sample: np.ndarray) -> bool:
+    """In CT, fat and organs have nearly one value, and little lies between it and air. In MR much does."""
+    air = np.percentile(sample, 2)
+    if not (bright := sample[sample > sample.mean()]).size:
+        return False
+    from_air = (sample - air) / (np.median(bright) - air)  # 0 for air, 1 for the usual tissue
+    between, near = np.histogram(from_air, [0.4, 0.75, 1.25])[0]
+    return bool(between < 0.15 * near)
+
+
 def _sample(scan: Scan) -> np.ndarray:
     """The finite values on a lattice of voxels."""
     lattice = tuple(slice(None, None, max(1, n // _SAMPLES_PER_AXIS)) for n in scan.voxels.shape)
     with np.errstate(over="ignore", invalid="ignore"):
         sample = scan.hounsfield(lattice).ravel("K")
-    sample = sample[np.isfinite(sample)]
-    return sample
+    return sample[np.isfinite(sample)]
 
 
 def fill_non_finite(scan: Scan, value: float, meaning: str) -> Scan:

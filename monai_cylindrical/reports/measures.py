@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from monai_cylindrical.datasets.sides import wrong_sides
+from monai_cylindrical.io.padding import touches_padding
 from monai_cylindrical.reports.diameter import longest_diameter_mm
 from monai_cylindrical.scan import Box, Scan
 from monai_cylindrical.segmentation.prediction import Prediction
@@ -17,7 +18,7 @@ _MOST_LEFT_OUT = 0.25  # more than this may be the rest of a divided organ, or t
 
 @dataclass(frozen=True)
 class Measures:
-    """One class in one scan. What cannot be measured of an absent class is None."""
+    """One class in one scan. What cannot be measured of an absent class is None, and so is `mean_hu` in MR."""
 
     label: int
     name: str
@@ -28,10 +29,16 @@ class Measures:
     absent: bool = False
     cut_off: bool = False
     uncertain: bool = False
+    crosses_gap: bool = False
 
     @property
     def flags(self) -> list[str]:
-        raised = {"absent": self.absent, "cut off by the scan's edge": self.cut_off, "uncertain": self.uncertain}
+        raised = {
+            "absent": self.absent,
+            "cut off by the scan's edge": self.cut_off,
+            "crosses a gap in the slices": self.crosses_gap,
+            "uncertain": self.uncertain,
+        }
         return [flag for flag, is_raised in raised.items() if is_raised]
 
 
@@ -58,15 +65,17 @@ def _measure_class(prediction: Prediction, scan: Scan, label: int, name: str) ->
     if region is None or not (mask := prediction.labels[region.box] == label).any():
         return Measures(label, name, absent=True)
     values = scan.voxels[region.box][mask]
+    mean = float(values.mean(dtype=float) * scan.slope + scan.intercept)
     score = round(doubt(region.probability, mask), 4)
     return Measures(
         label,
         name,
         volume_ml=round(len(values) * scan.voxel_ml, 3),
-        mean_hu=round(float(values.mean(dtype=float) * scan.slope + scan.intercept), 1),
+        mean_hu=None if scan.modality == "MR" else round(mean, 1),
         longest_diameter_mm=round(longest_diameter_mm(mask, scan.ras_from_ijk), 1),
         doubt=score,
-        cut_off=_touches_edge(mask, region.box, scan.voxels.shape),
+        cut_off=_touches_edge(mask, region.box, scan.voxels.shape) or touches_padding(mask, region.box, scan),
+        crosses_gap=_crosses_gap(mask, region.box, scan),
         uncertain=score > UNCERTAIN_ABOVE or region.left_out > _MOST_LEFT_OUT,
     )
 
@@ -77,3 +86,11 @@ def _touches_edge(mask: np.ndarray, box: Box, shape: tuple[int, ...]) -> bool:
         if (span.start == 0 and planes[0].any()) or (span.stop == length and planes[-1].any()):
             return True
     return False
+
+
+def _crosses_gap(mask: np.ndarray, box: Box, scan: Scan) -> bool:
+    """A class on the last slice before a gap counts, as it may go on where nothing was measured."""
+    if not scan.gaps:
+        return False
+    slices_k = np.arange(scan.voxels.shape[2])[box[2]][mask.any(axis=(0, 1))]
+    return any(((slices_k > before - 1) & (slices_k < after + 1)).any() for before, after in scan.gaps)

@@ -121,13 +121,13 @@ def multi_frame(slices):
         holder = Dataset()
         for macro, keywords in macros.items():
             item = Dataset()
-            item.update({keyword: source[keyword].value for keyword in keywords})
+            item.update({keyword: source[keyword].value for keyword in keywords if keyword in source})
             setattr(holder, macro, [item])
         return holder
 
     own = {
         "PlanePositionSequence": ["ImagePositionPatient"],
-        "PixelValueTransformationSequence": ["RescaleSlope", "RescaleIntercept"],
+        "PixelValueTransformationSequence": ["RescaleSlope", "RescaleIntercept", "RescaleType"],
     }
     shared = {"PlaneOrientationSequence": ["ImageOrientationPatient"], "PixelMeasuresSequence": ["PixelSpacing"]}
     whole = slices[0]
@@ -137,15 +137,26 @@ def multi_frame(slices):
     whole.SOPClassUID = whole.file_meta.MediaStorageSOPClassUID = ENHANCED_CT
     for keywords in (own | shared).values():
         for keyword in keywords:
-            delattr(whole, keyword)
+            whole.pop(keyword, None)
     return whole
+
+
+def without_preamble(slices, keep_meta=False):
+    """The slices as old archives store them."""
+    for one in slices:
+        one.preamble, one.file_meta.TransferSyntaxUID = None, uid.ImplicitVRLittleEndian
+        if not keep_meta:
+            one.file_meta = FileMetaDataset()
+    return slices
 
 
 def write_dicom(folder, slices, prefix="IM"):
     folder.mkdir(parents=True, exist_ok=True)
     for number, one in enumerate(slices):
+        implicit = one.file_meta.get("TransferSyntaxUID", uid.ImplicitVRLittleEndian) == uid.ImplicitVRLittleEndian
         if pydicom.__version__ < "3":
-            one.is_little_endian = True
-            one.is_implicit_VR = one.file_meta.TransferSyntaxUID == uid.ImplicitVRLittleEndian
-        one.save_as(folder / f"{prefix}{number:03}")
+            one.is_little_endian, one.is_implicit_VR = True, implicit
+            one.save_as(folder / f"{prefix}{number:03}")
+        else:
+            one.save_as(folder / f"{prefix}{number:03}", implicit_vr=implicit)
     return folder

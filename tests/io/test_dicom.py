@@ -1,3 +1,9 @@
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import nibabel as nib
 import numpy as np
 import pydicom
 import pytest
@@ -6,6 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydicom import uid
 
+from monai_cylindrical.io.dicom import dicom_tags
 from monai_cylindrical.io.read import read_scan, read_volume
 from tests.io.scan_files import (
     assert_refused,
@@ -16,6 +23,7 @@ from tests.io.scan_files import (
     phantom,
     stored_as,
     tilted,
+    without_preamble,
     write_dicom,
 )
 
@@ -29,8 +37,8 @@ def test_slices_in_any_plane_and_file_order_give_the_same_anatomy(tmp_path_facto
     shuffled = [slices[k] for k in np.random.default_rng(seed).permutation(len(slices))]
     scan = read_scan(write_dicom(tmp_path_factory.mktemp("series"), shuffled))
     assert_same_anatomy(scan, tilted(SCAN) if order[2] == 2 else SCAN)
-    for k, file in enumerate(scan.header.files):
-        np.testing.assert_array_equal(scan.voxels[:, :, k], pydicom.dcmread(file).pixel_array.T)
+    for k, frame in enumerate(scan.header.frames):
+        np.testing.assert_array_equal(scan.voxels[:, :, k], pydicom.dcmread(scan.path / frame.file).pixel_array.T)
 
 
 def test_a_gantry_tilt_is_kept(tmp_path):
@@ -56,7 +64,6 @@ def test_each_slice_keeps_its_own_rescaling_in_any_encoding(tmp_path, syntax, on
     scan = read_scan(write_dicom(tmp_path, slices))
     assert_same_anatomy(scan, SCAN)
     if one_file:
-        assert scan.header.files == (tmp_path / "IM000",)
         assert_same_anatomy(read_scan(tmp_path / "IM000"), SCAN)
 
 
@@ -106,14 +113,22 @@ def changed(slices, **tags):
     return slices
 
 
+def moved_away(slices, mm):
+    slices[-1].ImagePositionPatient[2] += mm
+    return slices
+
+
 DOUBTFUL = {
-    "a gap of 24 mm after the slice at -42.0 mm": lambda slices: slices[:4] + slices[5:],
-    "uneven spacing": lambda slices: slices[:9] + slices[9::2][1:],
-    "off an even stack": lambda slices: changed(slices, ImagePositionPatient=[150, 124, -30]),
-    "2 series": lambda slices: slices + dicom_slices(SCAN, 2),
-    "14 slice positions are repeated": lambda slices: slices + dicom_slices(SCAN),
+    "mm beside the other slices": lambda slices: changed(slices, ImagePositionPatient=[150, 124, -30]),
+    "most slices are missing": lambda slices: moved_away(slices[:3], 900),
+    "2 scans: series-1 (CT, 14 slices), series-2": lambda slices: slices + dicom_slices(SCAN, 2),
+    "14 slice positions are repeated": lambda slices: slices + dicom_slices(like(SCAN, SCAN.voxels + 9)),
+    "RescaleType is MGML": lambda slices: dicom_slices(SCAN, RescaleType="MGML"),
+    "RescaleType is Z_EFF": lambda slices: [multi_frame(dicom_slices(SCAN, RescaleType="Z_EFF"))],
+    "MAT_SPECIFIC": lambda slices: dicom_slices(SCAN, ImageType=["DERIVED", "PRIMARY", "AXIAL", "MAT_SPECIFIC"]),
+    "bytes of pixels, but declares": lambda slices: dicom_slices(SCAN, Rows=16),
     "single DICOM slice": lambda slices: slices[:1],
-    "differ in orientation": lambda slices: changed(slices, ImageOrientationPatient=[1, 0, 0, 0, -1, 0]),
+    "orientation or pixel spacing": lambda slices: changed(slices, ImageOrientationPatient=[1, 0, 0, 0, -1, 0]),
     "IM004 has no usable ImagePositionPatient": lambda slices: changed(slices, ImagePositionPatient=None),
     "invalid PixelSpacing": lambda slices: changed(slices, PixelSpacing=[0, 1]),
     "differ in size": lambda slices: changed(slices, Rows=16),
@@ -138,3 +153,192 @@ def test_a_last_slice_that_is_cut_short_is_not_dropped_in_silence(tmp_path, kept
 def test_mr_is_refused_by_its_modality_whatever_its_values(tmp_path):
     assert_refused(read_scan, write_dicom(tmp_path, dicom_slices(SCAN, Modality="MR")), "modality is MR")
     assert_same_anatomy(read_volume(tmp_path), SCAN)
+
+
+def test_mr_is_read_for_an_mr_model_and_chosen_from_beside_ct(tmp_path):
+    other = like(SCAN, SCAN.voxels // 2)
+    write_dicom(tmp_path, dicom_slices(SCAN) + dicom_slices(other, 2, Modality="MR"))
+    assert_same_anatomy(read_scan(tmp_path, "MR"), other)
+    assert_same_anatomy(read_scan(tmp_path, "CT"), SCAN)
+    assert read_scan(tmp_path).notes == ("left out 1 series other than CT",)
+    assert_refused(lambda path: read_scan(path, "MR"), tmp_path / "series-1", "modality is CT")
+
+
+def picture(series=1, without=(), **tags):
+    """One small image, by default at the place of the first slice."""
+    (one,) = dicom_slices(like(SCAN, SCAN.voxels[:20, :20, :1]), series, SOPInstanceUID="1.9", **tags)
+    for keyword in without:
+        delattr(one, keyword)
+    return [one]
+
+
+GEOMETRY = ("ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing")
+SCREEN = ["DERIVED", "SECONDARY", "SCREEN SAVE"]
+PET = {"SOPClassUID": uid.PositronEmissionTomographyImageStorage, "Modality": "PT"}
+FLAT = like(SCAN, 0 * SCAN.voxels)
+EXTRAS = {
+    "1 copy of a slice": lambda: dicom_slices(SCAN)[3:4],
+    "14 copies of slices": lambda: dicom_slices(SCAN, SOPInstanceUID="1.9"),
+    "1 unplaced image": lambda: picture(without=GEOMETRY),
+    "2 unplaced images": lambda: 2 * picture(without=GEOMETRY[2:], ImageType=SCREEN),
+    "1 picture": picture,
+    "2 pictures": lambda: dicom_slices(FLAT, ImageType=SCREEN)[:2],
+    "3 pictures": lambda: dicom_slices(FLAT, SOPClassUID=uid.SecondaryCaptureImageStorage)[:3],
+    "3 cross-plane images": lambda: dicom_slices(stored_as(SCAN, (0, 2, 1)))[:3],
+    "1 lone image": lambda: picture(7),
+    "5 lone images": lambda: 5 * dicom_slices(FLAT, 7)[:1],
+    "14 PT images": lambda: dicom_slices(FLAT, 5, **PET),
+}
+
+
+@pytest.mark.parametrize("extra", EXTRAS)
+def test_what_is_no_slice_of_the_scan_is_left_out_with_a_note(tmp_path, extra):
+    scan = read_scan(write_dicom(tmp_path, EXTRAS[extra]() + dicom_slices(SCAN)))
+    assert_same_anatomy(scan, SCAN)
+    assert scan.notes == (f"left out {extra}",)
+
+
+def test_spare_bytes_after_the_pixels_are_ignored(tmp_path):
+    slices = dicom_slices(SCAN)
+    for one in slices:
+        one.PixelData += b"\xff" * 256
+    assert_same_anatomy(read_scan(write_dicom(tmp_path, slices)), SCAN)
+
+
+@pytest.mark.parametrize("keep_meta", [False, True])
+def test_slices_without_preamble_or_extension_are_read(tmp_path, keep_meta):
+    assert_same_anatomy(read_scan(write_dicom(tmp_path, without_preamble(dicom_slices(SCAN), keep_meta))), SCAN)
+
+
+def test_a_nameless_slice_that_was_cut_to_nothing_is_noted(tmp_path):
+    (write_dicom(tmp_path, dicom_slices(SCAN)) / "IM013").write_bytes(bytes(100))
+    assert read_scan(tmp_path).notes == ("left out 1 unreadable file",)
+
+
+@pytest.mark.parametrize(
+    ("padding", "tags"),
+    [
+        (4095, {"PixelPaddingValue": ("US", 4095)}),
+        (4050, {"PixelPaddingValue": ("US", 4095), "PixelPaddingRangeLimit": ("US", 4000)}),
+        (63536, {"PixelPaddingValue": ("SS", -2000)}),
+        (1069, {"PixelPaddingValue": ("US", 1069)}),  # 45 HU, which muscle has too
+    ],
+)
+def test_declared_padding_is_air(tmp_path, padding, tags):
+    wide = np.pad(SCAN.voxels, ((3, 3), (3, 3), (0, 0)), constant_values=-1024)
+    slices = dicom_slices(like(SCAN, wide))
+    for k, one in enumerate(slices):
+        one.PixelData = (
+            np.pad(SCAN.voxels[:, :, k].T.astype(int) + 1024, 3, constant_values=padding).astype("<u2").tobytes()
+        )
+        for keyword, (kind, value) in tags.items():
+            one.add_new(keyword, kind, value)
+    assert_same_anatomy(read_scan(write_dicom(tmp_path, slices)), like(SCAN, wide))
+
+
+RAMP = like(
+    SCAN, SCAN.voxels[:, :, 7:8] + 6 * np.arange(30, dtype=np.int16), SCAN.ras_from_ijk @ np.diag([1, 1, 0.25, 1])
+)
+
+
+@pytest.mark.parametrize(
+    ("kept", "gaps"),
+    [
+        ([*range(9), *range(10, 30)], ((8, 10),)),
+        ([0, *range(4, 20), *range(22, 30)], ((0, 4), (19, 22))),
+        ([*range(14), *range(15, 30, 2)], ()),
+        ([*range(0, 18, 3), *range(17, 30)], ()),
+    ],
+)
+def test_uneven_slices_are_interpolated_and_only_missing_ones_are_gaps(tmp_path, kept, gaps):
+    slices = dicom_slices(tilted(RAMP))
+    scan = read_volume(write_dicom(tmp_path, [slices[k] for k in kept]))
+    assert_same_anatomy(scan, tilted(RAMP))
+    assert scan.gaps == gaps and "interpolated to an even" in scan.notes[0] and len(scan.notes) == 1 + bool(gaps)
+
+
+@given(st.lists(st.sampled_from([2, 3, 3, 5, 7.5]), min_size=3, max_size=9))
+@settings(max_examples=10)
+def test_values_that_rise_with_height_do_so_after_any_uneven_spacing(tmp_path_factory, apart_mm):
+    slices = dicom_slices(FLAT)[: len(apart_mm) + 1]
+    for one, height_mm in zip(slices, np.cumsum([0, *apart_mm]), strict=True):
+        one.ImagePositionPatient[2], one.RescaleIntercept = height_mm, 10 * height_mm - 1024
+    scan = read_volume(write_dicom(tmp_path_factory.mktemp("uneven"), slices))
+    heights_mm = scan.ras_from_ijk[2, 3] + scan.ras_from_ijk[2, 2] * np.arange(scan.voxels.shape[2])
+    np.testing.assert_allclose(heights_mm[[0, -1]], [0, sum(apart_mm)], atol=1e-6)
+    np.testing.assert_allclose(scan.hounsfield()[0, 0], 10 * heights_mm, atol=1.1)
+
+
+@pytest.mark.parametrize(("modality", "keyword"), [("MR", "AcquisitionNumber"), ("CT", "AcquisitionTime")])
+def test_alternating_acquisitions_that_are_not_split_are_noted(tmp_path, modality, keyword):
+    slices = dicom_slices(SCAN, Modality=modality)
+    for k, one in enumerate(slices):
+        one.InstanceNumber = k
+        setattr(one, keyword, f"12000{k % 2}")
+    assert "alternate" in read_volume(write_dicom(tmp_path, slices)).notes[0]
+
+
+def test_acquisitions_that_follow_one_another_are_one_scan(tmp_path):
+    slices = dicom_slices(SCAN)
+    for k, one in enumerate(slices):
+        one.AcquisitionNumber, one.InstanceNumber = k // 4, 20 - k
+    scan = read_scan(write_dicom(tmp_path, slices))
+    assert_same_anatomy(scan, SCAN)
+    assert not scan.notes
+
+
+def test_tags_come_from_a_scan_or_its_path(tmp_path):
+    write_dicom(tmp_path, picture(9, PatientID="x") + dicom_slices(SCAN, PatientID="7", StudyDate="20240229"))
+    expected = dict(patient_id="7", study_date="2024-02-29", series_description="", study_uid="", series_uid="1.2.1")
+    assert dicom_tags(tmp_path) == dicom_tags(read_scan(tmp_path)) == expected
+    assert dicom_tags(SCAN) == {}
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_values_that_break_the_standard_print_nothing(tmp_path):
+    tags = dict(SpecificCharacterSet="ISO IR 100", SeriesInstanceUID="1.02.x", SeriesDescription="long " * 20)
+    write_dicom(tmp_path / "ct", dicom_slices(SCAN, PatientName="Smith", StudyID="S" * 20, **tags))
+    code = (
+        "import logging, sys; logging.basicConfig();"
+        "from monai_cylindrical.io import dicom_seg, read, rtstruct;"
+        "from monai_cylindrical.segmentation.prediction import Prediction;"
+        "scan = read.read_scan(sys.argv[1] + '/ct');"
+        "empty = Prediction(0 * scan.voxels.astype('u1'), {1: 'a'}, {});"
+        "dicom_seg.write_dicom_seg(sys.argv[1] + '/seg', empty, scan);"
+        "rtstruct.write_rtstruct(sys.argv[1] + '/rt', empty, scan)"
+    )
+    done = subprocess.run([sys.executable, "-c", code, tmp_path], capture_output=True, text=True)
+    assert (done.returncode, done.stdout + done.stderr) == (0, "")
+
+
+def numbered(slices):
+    for number, one in enumerate(slices, start=1):
+        one.InstanceNumber, one.SliceThickness = number, 12
+    return slices
+
+
+CONVERTED = {
+    "axial": lambda: numbered(dicom_slices(SCAN)),
+    "sagittal": lambda: numbered(dicom_slices(stored_as(SCAN, (1, 2, 0), (True, True, False)))),
+    "own intercepts": lambda: numbered(with_own_intercepts(dicom_slices(SCAN))),
+    "beside PET": lambda: numbered(dicom_slices(SCAN)) + numbered(dicom_slices(FLAT, 5, **PET)),
+    "beside a picture": lambda: numbered(dicom_slices(SCAN) + picture(ImageType=SCREEN, without=GEOMETRY)),
+    "a copy": lambda: numbered(dicom_slices(SCAN)) + numbered(dicom_slices(SCAN))[:1],
+    "two series": lambda: numbered(dicom_slices(SCAN)) + numbered(dicom_slices(like(SCAN, SCAN.voxels + 9), 2)),
+    "a gap": lambda: numbered([one for k, one in enumerate(dicom_slices(RAMP)) if k != 9]),
+    "thin and thick": lambda: numbered([one for k, one in enumerate(dicom_slices(RAMP)) if k < 14 or k % 2]),
+}
+
+
+@pytest.mark.parametrize("kind", CONVERTED)
+def test_dcm2niix_finds_the_same_values_at_the_same_places(tmp_path, kind):
+    if not (program := shutil.which("dcm2niix", path=Path(sys.executable).parent)):
+        pytest.skip("needs dcm2niix")
+    folder = write_dicom(tmp_path / "dicom", CONVERTED[kind]())
+    subprocess.run([program, "-b", "n", "-f", "%s", "-o", tmp_path, folder], capture_output=True)
+    theirs, ours = (
+        nib.load(max(tmp_path.glob("1*.nii"), key=lambda file: file.stat().st_size)),
+        read_volume(folder / "series-1"),
+    )
+    kept = ours.header.frames_k.astype(int)  # it stacks uneven slices as they are
+    assert_same_anatomy(like(ours, ours.hounsfield()[:, :, kept]), like(SCAN, theirs.get_fdata(), theirs.affine))

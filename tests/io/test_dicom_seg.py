@@ -11,6 +11,9 @@ from skimage.color import lab2rgb
 from monai_cylindrical import InputError, segment
 from monai_cylindrical.io.anatomy import _ORGANS, anatomy_codes
 from monai_cylindrical.io.appearance import colour
+from monai_cylindrical.io.dicom_seg import write_dicom_seg
+from monai_cylindrical.io.rtstruct import write_rtstruct
+from tests.io.exports import EXPORTS, assert_valid, exported
 from tests.stand_in import KIDNEYS, Threshold, blocks
 
 SLICES = blocks()[0].voxels[::-1, ::-1].T  # rows run to the patient's back and columns to the left
@@ -27,7 +30,7 @@ def position(k):
     return [-117, -93 + 0.5 * k, 8.0 * k]  # with a gantry tilt
 
 
-def save_source(folder, *, multi_frame=False, without=()):
+def save_source(folder, *, multi_frame=False):
     """Write the scan, out of order and without the patient's birth date and sex, as an anonymiser leaves it."""
     uids = {keyword: generate_uid() for keyword in ("StudyInstanceUID", "SeriesInstanceUID", "FrameOfReferenceUID")}
     patient = dict(SpecificCharacterSet="ISO_IR 100", PatientName="Müller^Zoë", PatientID="7", Modality="CT")
@@ -48,7 +51,7 @@ def save_source(folder, *, multi_frame=False, without=()):
         images = [dataset(**common, ImagePositionPatient=position(k), PixelData=SLICES[k].tobytes()) for k in SHUFFLED]
     folder.mkdir()
     for index, image in enumerate(images):
-        image.update({key: value for key, value in (uids | patient | layout).items() if key not in without})
+        image.update(uids | patient | layout)
         image.SOPInstanceUID = generate_uid()
         image.file_meta = FileMetaDataset()
         image.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
@@ -111,10 +114,43 @@ def test_a_scan_with_nothing_found_gives_an_empty_seg(tmp_path):
     assert len(seg.SegmentSequence) == 2 and not seg.pixel_array.any()
 
 
-def test_a_series_that_cannot_be_referred_to_is_refused(tmp_path):
-    save_source(tmp_path / "ct", without=["FrameOfReferenceUID"])
-    with pytest.raises(InputError, match="lacks FrameOfReferenceUID"):
-        seg_of(tmp_path, Threshold())
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("kind", EXPORTS)
+def test_any_series_that_can_be_read_gives_a_seg_of_its_label_map(tmp_path, kind):
+    scan, prediction, note = exported(tmp_path, kind)
+    notes = write_dicom_seg(tmp_path / "seg.dcm", prediction, scan)
+    assert note in " ".join(notes) and bool(note) == bool(notes)
+    seg = assert_valid(tmp_path / "seg.dcm")
+    assert seg.FrameOfReferenceUID and seg.StudyInstanceUID and seg.ReferencedSeriesSequence[0].SeriesInstanceUID
+    found = np.zeros_like(prediction.labels)
+    for frame, pixels in zip(seg.PerFrameFunctionalGroupsSequence, seg.pixel_array, strict=True):
+        k = (frame.PlanePositionSequence[0].ImagePositionPatient[2] - scan.ras_from_ijk[2, 3]) / scan.spacing_mm[2]
+        found[:, :, round(abs(k))][pixels.T > 0] = frame.SegmentIdentificationSequence[0].ReferencedSegmentNumber
+    np.testing.assert_array_equal(found, prediction.labels)
+    measures = seg.SharedFunctionalGroupsSequence[0].PixelMeasuresSequence[0]
+    assert measures.SpacingBetweenSlices == measures.SliceThickness == pytest.approx(12)
+
+
+def test_an_interpolated_frame_does_not_claim_to_lie_on_a_source_slice(tmp_path):
+    scan, prediction, _ = exported(tmp_path, "a gap")
+    write_dicom_seg(tmp_path / "seg.dcm", prediction, scan)
+    heights = {one.SOPInstanceUID: one.ImagePositionPatient[2] for one in map(pydicom.dcmread, scan.path.iterdir())}
+    claims = set()
+    for frame in pydicom.dcmread(tmp_path / "seg.dcm").PerFrameFunctionalGroupsSequence:
+        source = frame.DerivationImageSequence[0].SourceImageSequence[0]
+        apart_mm = abs(
+            heights[source.ReferencedSOPInstanceUID] - frame.PlanePositionSequence[0].ImagePositionPatient[2]
+        )
+        claims.add((source.SpatialLocationsPreserved, apart_mm))
+    assert claims == {("YES", 0), ("NO", 12)}
+
+
+@pytest.mark.parametrize("write", [write_dicom_seg, write_rtstruct])
+def test_latin_1_text_survives_at_any_depth(tmp_path, write):
+    scan, prediction, _ = exported(tmp_path, "Latin-1")
+    write(tmp_path / "out.dcm", prediction, scan)
+    written = pydicom.dcmread(tmp_path / "out.dcm")
+    assert (written.PatientName, written.ProcedureCodeSequence[0].CodeMeaning) == ("Müller^Zoë", "Rein, coupes à 3 mm")
 
 
 def test_a_seg_never_goes_among_the_slices_and_is_not_taken_for_a_scan(tmp_path):

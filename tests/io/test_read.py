@@ -1,8 +1,11 @@
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
+import pydicom
 import pytest
+import SimpleITK
 
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.io.read import read_scan, read_volume, scan_from_array
@@ -56,8 +59,59 @@ def test_nan_is_read_as_air_with_a_note_and_does_not_pass_for_it(tmp_path):
     assert_refused(read_volume, tmp_path / "y.nii", "NaN")
 
 
-def test_a_transform_that_nobody_set_is_noted():
-    assert "sides may be wrong" in scan_from_array(HU, np.eye(4)).notes[0]
+@pytest.mark.parametrize("spacing_mm", [(1, 1, 1), (0.8, 0.8, 3)])
+def test_a_transform_that_nobody_set_is_noted(tmp_path, spacing_mm):
+    image = SimpleITK.GetImageFromArray(HU.T)
+    image.SetSpacing(spacing_mm)
+    SimpleITK.WriteImage(image, tmp_path / "x.nii")
+    for scan in (read_scan(tmp_path / "x.nii"), scan_from_array(HU, np.diag([*spacing_mm, 1]))):
+        assert "sides may be wrong" in scan.notes[0]
+
+
+def test_padding_that_is_denser_than_bone_is_air():
+    scan = scan_from_array(padded(HU, 3071), AFFINE)
+    np.testing.assert_array_equal(scan.hounsfield(), padded(HU, -1024))
+    assert "3071 HU was read as air" in scan.notes[0]
+
+
+def test_a_real_scan_that_is_mostly_bone_passes_as_ct():
+    files = (Path(pydicom.__file__).parent / "data/test_files/dicomdirtests/77654033/CT2").iterdir()
+    skull = np.stack([pydicom.dcmread(file).pixel_array for file in files], axis=-1) - 1024
+    assert np.mean(skull > 400) > 0.5
+    np.testing.assert_array_equal(scan_from_array(skull, AFFINE).voxels, skull)
+
+
+def as_ct_is_saved(hounsfield):
+    """Ways in which CT loses its unit."""
+    yield hounsfield
+    yield hounsfield + 1024
+    yield padded(hounsfield + 1024, -2000)
+    yield (hounsfield - hounsfield.mean()) / hounsfield.std()
+    yield hounsfield.clip(-1000, 1000) / 2000 + 0.5
+    yield hounsfield.clip(-125, 275)
+    yield (hounsfield.clip(-160, 240) + 160) * 255 / 400
+
+
+def assert_no_form_of_ct_passes_as_mr(hounsfield):
+    for voxels in as_ct_is_saved(hounsfield):
+        with pytest.raises(InputError, match="not MR"):
+            scan_from_array(voxels, AFFINE, modality="MR")
+
+
+def test_ct_does_not_pass_as_mr_in_any_unit():
+    assert_no_form_of_ct_passes_as_mr(HU)
+
+
+def test_real_mr_and_real_ct_are_told_apart(real_data):
+    scan = read_scan(real_data / "mr/train/images/chaos_01.nii.gz", "MR")
+    signal = scan.hounsfield(np.s_[::4, ::4])
+    for voxels in (signal, 5 * signal, signal / signal.max(), signal.clip(0, np.percentile(signal, 99))):
+        assert scan_from_array(voxels, AFFINE, modality="MR").modality == "MR"
+        with pytest.raises(InputError, match="not in Hounsfield units"):
+            scan_from_array(voxels, AFFINE)
+    assert_no_form_of_ct_passes_as_mr(
+        read_scan(real_data / "unlabelled/patient002_contrast.nii.gz").hounsfield(np.s_[::4, ::4])
+    )
 
 
 def test_an_array_is_shared_if_it_can_be_and_never_changed():

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -36,6 +38,42 @@ def test_only_a_voxel_on_a_face_of_the_scan_counts_as_cut_off(axis, index, cut_o
     roomy = Prediction(labels, {1: "a"}, {1: Region(np.s_[:, :, :], labels.astype(np.float32))})
     for prediction in (roomy, prediction_of(labels, {1: "a"})):
         assert measure(prediction, Scan(labels, np.eye(4)))[0].cut_off is cut_off
+
+
+@pytest.mark.parametrize("order", [(0, 1, 2), (2, 0, 1)])
+@pytest.mark.parametrize(("padding", "floor"), [(-3024, -1024), (-1024, -1024), (0, -1024), (-125, -125)])
+def test_the_edge_of_a_round_field_of_view_cuts_off_only_what_it_meets(order, padding, floor):
+    scan, labels = abdomen()
+    x, y = np.ogrid[-166.5:168:3, -130.5:132:3]
+    for radius_mm, expected in ((200, [False, False]), (110, [True, False])):
+        outside = (np.hypot(x - 35, y) > radius_mm)[..., None]
+        voxels = np.where(outside, padding, scan.voxels.clip(floor)).transpose(order)
+        found = prediction_of(np.where(outside, 0, labels).transpose(order))
+        assert [each.cut_off for each in measure(found, Scan(voxels, scan.ras_from_ijk[:, [*order, 3]]))] == expected
+
+
+@pytest.mark.parametrize(
+    ("gap", "crossed"), [((1, 3), [False, False]), ((2, 4), [True, False]), ((9, 11), [False, True])]
+)
+def test_a_class_in_or_beside_a_gap_is_flagged(gap, crossed):
+    scan, labels = blocks()  # on slices 4 to 8, and 6 to 11
+    flags = [each.flags for each in measure(prediction_of(labels), replace(scan, gaps=(gap,)))]
+    assert flags == [["crosses a gap in the slices"] * each for each in crossed]
+
+
+def test_lung_in_a_clipped_scan_is_not_the_edge_of_the_data():
+    scan, labels = blocks()
+    voxels = scan.voxels.clip(-125)
+    voxels[5:13, 7:14, 9:] = -125  # from the top of the left block to the end of the scan
+    assert not measure(prediction_of(labels), replace(scan, voxels=voxels))[0].cut_off
+    voxels[:, :, 9:] = -125
+    assert measure(prediction_of(labels), replace(scan, voxels=voxels))[0].cut_off
+
+
+def test_mr_has_no_mean_in_hounsfield_units():
+    scan, labels = blocks()
+    left, _ = measure(prediction_of(labels), replace(scan, modality="MR"))
+    assert left.mean_hu is None and left.volume_ml > 0
 
 
 def test_doubt_predicts_the_dice_against_truths_drawn_from_the_probabilities():
