@@ -63,7 +63,7 @@ def touches_padding(mask: np.ndarray, box: Box, scan: Scan) -> bool:
 
 
 def _just_outside(mask: np.ndarray, box: Box, scan: Scan) -> Iterator[tuple[np.ndarray, float]]:
-    """For each of a structure's six sides, a lattice of voxels a little beyond it, and the area that each stands for."""
+    """For each of a structure's six sides, a lattice of voxels a little beyond it, and the area of one cell."""
     shape, spacing_mm = scan.voxels.shape, scan.spacing_mm
     corner_ijk = [range(length)[part].start for length, part in zip(shape, box, strict=True)]
     for axis in range(3):

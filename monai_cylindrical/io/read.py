@@ -86,8 +86,7 @@ def checked(scan: Scan, modality: Modality | None) -> Scan:
         check_mr(scan)
     if _is_default(scan.ras_from_ijk):
         notes.append(
-            "its transform is a library's default, unturned and at the origin; if the true one was lost, sides may be"
-            " wrong"
+            "its transform is the default, unturned and at the origin; if the true one was lost, sides may be wrong"
         )
     return fill_non_finite(replace(scan, notes=(*scan.notes, *notes)), AIR_HU if modality == "CT" else 0, "air")
 
