@@ -27,8 +27,10 @@ def atomic_path(path: Path | str) -> Iterator[Path]:
         partial.replace(path)
     except OSError as error:
         # pydicom, for one, raises a copy without the number and leaves the system's error as its cause.
-        cause = error if error.errno else error.__cause__
-        if isinstance(cause, OSError) and cause.errno and str(cause.filename or partial) == str(partial):
+        cause = error
+        while not cause.errno and isinstance(cause.__cause__, OSError):
+            cause = cause.__cause__
+        if cause.errno and str(cause.filename or partial) == str(partial):
             raise OSError(cause.errno, cause.strerror, str(path)) from error
         raise
     finally:

@@ -192,11 +192,13 @@ def _in_order_without_copies(frames: list[Frame], decoder: _Decoder) -> list[Fra
 def _notes_on_passes(frames: list[Frame]) -> list[str]:
     """Tell of slices, given in spatial order, that were taken in passes which alternate and were not split."""
     acquisitions = [number for number, _ in groupby(frame.image.passes[0] for frame in frames)]
-    in_time = sorted(range(len(frames)), key=lambda k: frames[k].image.order)
+    in_time = sorted(range(len(frames)), key=lambda k: (frames[k].image.order, frames[k].index))
     strides = np.abs(np.diff(in_time))
     usual = int(np.median(strides))
     alternate_in_time = 2 <= usual <= _MOST_PASSES and np.count_nonzero(strides != usual) < usual < len(frames) / 2
-    if alternate_in_time or len(acquisitions) > len(set(acquisitions)):
+    numbers = {(frame.image.order[-1], frame.index) for frame in frames}
+    are_numbered_twice = len(frames) / _MOST_PASSES <= len(numbers) < 0.75 * len(frames) and len(numbers) > 1
+    if alternate_in_time or are_numbered_twice or len(acquisitions) > len(set(acquisitions)):
         return ["its slices alternate between several acquisitions; motion or contrast between them can spoil it"]
     return []
 

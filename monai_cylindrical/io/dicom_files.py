@@ -38,7 +38,7 @@ class Image:
         image_type: DICOM's ImageType, such as ORIGINAL, PRIMARY, AXIAL.
         layout: columns, rows and the type of the stored values.
         passes: the values of `PASSES`.
-        order: when it was made, as far as the header tells; only good for sorting.
+        order: the times at which it was taken and made, and its number, in a form that is only good for sorting.
     """
 
     kind: str
@@ -51,7 +51,7 @@ class Image:
     layout: tuple[int, int, np.dtype]
     frame_count: int
     passes: tuple[str, ...]
-    order: tuple[str, str]
+    order: tuple[str, str, str]
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,10 +134,7 @@ def read_frames(file: Any, opener: Opener | None = None) -> list[Frame] | str:
             return "colour image"
         image = _image(header, kind, image_type)
         try:
-            return [
-                Frame(file, index, image, *placement(file, groups), *_rescaling(file, groups))
-                for index, groups in enumerate(frame_groups(file, header))
-            ]
+            return [_frame(file, index, image, groups) for index, groups in enumerate(frame_groups(file, header))]
         except InputError:
             # A screenshot has no geometry, or scraps of it. A scanner's own slice with scraps is damaged.
             has_scraps = placed or "ImageOrientationPatient" in header
@@ -166,7 +163,7 @@ def _image(header: Dataset, kind: str, image_type: tuple[str, ...]) -> Image:
         (int(header.Columns), int(header.Rows), dtype),
         count,
         tuple(text(header, keyword) for keyword in PASSES.values()),
-        (text(header, "AcquisitionTime"), text(header, "InstanceNumber").zfill(12)),
+        (text(header, "AcquisitionTime"), text(header, "ContentTime"), text(header, "InstanceNumber").zfill(12)),
     )
 
 
@@ -202,11 +199,13 @@ def placement(file: str, groups: Groups) -> tuple[np.ndarray, np.ndarray]:
     return position_mm, directions * [[column_mm], [row_mm]]
 
 
-def _rescaling(file: str, groups: Groups) -> tuple[float, float, str]:
+def _frame(file: str, index: int, image: Image, groups: Groups) -> Frame:
+    position_mm, steps_mm = placement(file, groups)
     macro = "PixelValueTransformationSequence"
     slope = _numbers(file, groups, macro, "RescaleSlope", 1, 1.0)[0]
     intercept = _numbers(file, groups, macro, "RescaleIntercept", 1, 0.0)[0]
-    return float(slope), float(intercept), str(groups.get(macro, "RescaleType") or "").strip().upper()
+    unit = str(groups.get(macro, "RescaleType") or "").strip().upper()
+    return Frame(file, index, image, position_mm, steps_mm, float(slope), float(intercept), unit)
 
 
 def _numbers(file: str, groups: Groups, macro: str, keyword: str, count: int, default: float = np.nan) -> np.ndarray:

@@ -17,6 +17,7 @@ from monai_cylindrical.io.checks import RAS_FROM_LPS, check_size
 from monai_cylindrical.io.contours import filled
 from monai_cylindrical.io.dicom import DicomSeries
 from monai_cylindrical.io.dicom_files import frame_groups, parsing, placement, read_header, sop_class, text
+from monai_cylindrical.io.dicom_places import opener_of
 from monai_cylindrical.io.discover import is_dicom
 from monai_cylindrical.scan import Scan
 
@@ -94,7 +95,7 @@ def read_structures(path: Path, scan: Scan, wanted: Collection[str] | None = Non
         for plane, slices in zip(planes, slices_of, strict=True):
             if plane.number == number and len(slices):
                 with parsing(path.name):
-                    across[slices] |= plane.draw(across.shape[1:])
+                    across[slices] |= plane.draw(across[0].shape)
                 any_is_drawn = True
         yield names[number], mask
     if not any_is_drawn and any(is_wanted.get(plane.number) for plane in planes):
@@ -102,7 +103,7 @@ def read_structures(path: Path, scan: Scan, wanted: Collection[str] | None = Non
 
 
 def _header(path: Path) -> Dataset:
-    header, _ = read_header(partial(path.open, "rb"))
+    header, _ = read_header(opener_of(path))
     _check_label(header)
     return header
 

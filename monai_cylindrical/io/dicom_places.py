@@ -21,6 +21,10 @@ _FIRST_BYTES = {bytes([group, 0, element, 0]) for group, element in _FIRST_TAGS}
 Opener = Callable[[], IO[bytes]]
 
 
+def opener_of(path: Path) -> Opener:
+    return lambda: path.open("rb")
+
+
 def is_zip(path: Path) -> bool:
     return path.suffix.lower() == ".zip" and path.is_file()
 

@@ -9,12 +9,19 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path, PurePosixPath
 
 from monai_cylindrical.errors import InputError, naming
 from monai_cylindrical.io.appearance import one_line
-from monai_cylindrical.io.dicom_places import DICOM, Opener, is_hidden, is_zip, looks_like_dicom, zipped_files
+from monai_cylindrical.io.dicom_places import (
+    DICOM,
+    Opener,
+    is_hidden,
+    is_zip,
+    looks_like_dicom,
+    opener_of,
+    zipped_files,
+)
 
 logger = logging.getLogger(__name__)
 
@@ -165,7 +172,7 @@ def is_dicom(path: Path) -> bool:
     if (pair := nifti_pair(path)) and pair[0].exists():
         return False
     try:
-        return looks_like_dicom(path.name, partial(path.open, "rb"))
+        return looks_like_dicom(path.name, opener_of(path))
     except OSError:
         return False
 
@@ -179,7 +186,7 @@ def dicom_files(place: Path) -> Iterator[dict[str, Opener]]:
                 name: opener for name, opener in members.items() if looks_like_dicom(PurePosixPath(name).name, opener)
             }
     else:
-        yield {file.name: partial(file.open, "rb") for file in source_files(place)}
+        yield {file.name: opener_of(file) for file in source_files(place)}
 
 
 def nifti_pair(path: Path) -> tuple[Path, Path] | None:

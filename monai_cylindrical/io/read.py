@@ -81,7 +81,8 @@ def checked(scan: Scan, modality: Modality | None) -> Scan:
     if isinstance(scan.header, DicomSeries):
         notes, declared = list(check_declared(scan.header, modality)), scan.header.modality
     if modality == "CT":
-        check_hounsfield(scan := fill_bright_padding(scan, AIR_HU))
+        is_declared = declared == "CT" and scan.intercept <= -1000
+        check_hounsfield(scan := fill_bright_padding(scan, AIR_HU), is_declared=is_declared)
     elif declared != "MR":
         check_mr(scan)
     if _is_default(scan.ras_from_ijk):

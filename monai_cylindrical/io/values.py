@@ -14,11 +14,14 @@ _FEWEST_MR_VALUES = 32
 _MOST_SATURATED = 0.025  # bone fills the top of a window; MR is often clipped too, at its 99th percentile or above
 
 
-def check_hounsfield(scan: Scan) -> None:
+def check_hounsfield(scan: Scan, *, is_declared: bool = False) -> None:
     """Refuse values that cannot be CT of a patient, judging by a lattice of voxels.
 
     Air and bone are not required, so a scan clipped to a window or cropped to an organ passes. Fat or air below
-    water, and soft tissue above it, are in any such scan.
+    water, and soft tissue above it, are in any such scan, unless it is mostly bone.
+
+    Args:
+        is_declared: whether a scanner's own header gives the unit and the intercept.
     """
     sample = _sample(scan)
     if not sample.size:
@@ -28,12 +31,14 @@ def check_hounsfield(scan: Scan) -> None:
         return int(np.count_nonzero((sample > low) & (sample <= high)))
 
     measured, tissue = count(_PADDING_BELOW_HU, np.inf), count(-200, np.inf)
-    is_too_dark = len(np.unique(sample[sample < _PADDING_BELOW_HU])) > 50 and count(-1950, -1600) > 0.1 * len(sample)
     # A scan of the skull or a limb can be more bone than soft tissue. Air, and its blurred edge, vouch for the unit.
     has_air = count(-1100, -800) > 0.01 * measured and count(-800, -200) > 0.01 * measured
-    if is_too_dark:
+    is_vouched_for = is_declared or (has_air and count(10, 400) > 0.01 * measured)
+    is_bony = count(400, 3100) > max(count(10, 400) / 4, 0.01 * measured)
+    is_padding_alone = len(np.unique(sample[sample < _PADDING_BELOW_HU])) < 50  # which has few values
+    if count(-1950, -1600) > 0.1 * len(sample) and not is_padding_alone:
         cause = "too many lie below air, as in CT whose rescale intercept was added twice"
-    elif has_air and count(10, 400) > 0.01 * measured and count(400, 3100) > count(10, 400) / 4:
+    elif is_bony and is_vouched_for:
         return
     elif count(850, 1150) > 0.2 * tissue:
         cause = "too many lie near 1000, as in MR or in CT that lost its rescale intercept"

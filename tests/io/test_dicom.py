@@ -278,6 +278,14 @@ def test_alternating_acquisitions_that_are_not_split_are_noted(tmp_path, modalit
     assert "alternate" in read_volume(write_dicom(tmp_path, slices)).notes[0]
 
 
+def test_alternating_passes_show_in_the_numbers_of_slices_or_the_order_of_frames(tmp_path):
+    slices = dicom_slices(SCAN)
+    for k, one in enumerate(slices):
+        one.InstanceNumber = k // 2
+    assert "alternate" in read_scan(write_dicom(tmp_path / "a", slices)).notes[0]
+    assert "alternate" in read_scan(write_dicom(tmp_path / "b", [multi_frame(slices[::2] + slices[1::2])])).notes[0]
+
+
 def test_acquisitions_that_follow_one_another_are_one_scan(tmp_path):
     slices = dicom_slices(SCAN)
     for k, one in enumerate(slices):

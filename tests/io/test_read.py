@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -13,6 +14,7 @@ from tests.io.scan_files import assert_refused, like, phantom, write_nifti
 
 SCAN, LABELS = phantom()
 HU, AFFINE = SCAN.hounsfield(), SCAN.ras_from_ijk
+SKULL = Path(pydicom.__file__).parent / "data/test_files/dicomdirtests/77654033/CT2"
 
 
 def padded(voxels, value):
@@ -75,10 +77,16 @@ def test_padding_that_is_denser_than_bone_is_air():
 
 
 def test_a_real_scan_that_is_mostly_bone_passes_as_ct():
-    files = (Path(pydicom.__file__).parent / "data/test_files/dicomdirtests/77654033/CT2").iterdir()
+    files = sorted(SKULL.iterdir())
     skull = np.stack([pydicom.dcmread(file).pixel_array for file in files], axis=-1) - 1024
     assert np.mean(skull > 400) > 0.5
     np.testing.assert_array_equal(scan_from_array(skull, AFFINE).voxels, skull)
+
+
+def test_a_real_series_of_bone_alone_passes_on_the_word_of_its_header(tmp_path):
+    for name in ("17136", "17166", "17196"):
+        shutil.copy(SKULL / name, tmp_path)
+    assert read_scan(tmp_path).hounsfield().min() > 0
 
 
 def as_ct_is_saved(hounsfield):
