@@ -9,11 +9,19 @@ from monai_cylindrical.errors import InputError
 Classes = dict[int, str]
 """Names by label id, in rising order of id. Background is always 0 and is not listed."""
 
+Names = Mapping[Any, str] | Sequence[str] | str
+"""Classes as a user gives them: see `parse_classes`."""
+
+UNLABELLED = 255
+"""The channel of a voxel that nobody labelled."""
+
 Side = Literal["left", "right"]
-_SIDES: dict[str, Side] = {"left": "left", "l": "left", "right": "right", "r": "right"}
+_SIDES: dict[str, Side] = {"left": "left", "lt": "left", "l": "left", "right": "right", "rt": "right", "r": "right"}
+# A side that is joined to a word, as in "leftkidney" or "kidneyleft", but not in "leftover" or "upright".
+_JOINED_SIDE = re.compile(r"^(left|right)(?!over|most|ward)(?=[a-z]{3})|(?<=[a-z]{3})(left|right)$")
 
 
-def parse_classes(given: Mapping[Any, str] | Sequence[str] | str) -> Classes:
+def parse_classes(given: Names) -> Classes:
     """Check a user's classes: names for ids 1, 2, ... (as a list or joined by commas), or names by id.
 
     >>> parse_classes("liver, spleen") == parse_classes({"0": "background", "2": "spleen", "1": "liver"})
@@ -41,15 +49,51 @@ def split_side(name: str) -> tuple[str, Side | None]:
     (('kidney', 'left'), ('kidney', 'right'), ('liver', None))
     """
     words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+    words = [part for word in words for part in _JOINED_SIDE.split(word) if part]
     sides = {_SIDES[word] for word in words if word in _SIDES}
     if len(sides) != 1:
         return " ".join(words), None
     return " ".join(word for word in words if word not in _SIDES), sides.pop()
 
 
+def name_key(name: str) -> tuple[str, Side | None]:
+    """Equal for two spellings of one class.
+
+    >>> name_key("Left adrenal gland") == name_key("leftadrenalgland") == name_key("AdrenalGland_L")
+    True
+    """
+    structure, side = split_side(name)
+    return structure.replace(" ", "") or name, side
+
+
+def class_id(name: str, classes: Classes) -> int | None:
+    """The id that a name means, so that `kidney_left` finds 'Left kidney'."""
+    found = [label for label, own in classes.items() if name_key(own) == name_key(name)]
+    return min(found, key=lambda label: classes[label] != name, default=None)
+
+
+def listed_names(given: Sequence[str] | str) -> list[str]:
+    """Check names that choose among classes, as a list or joined by commas."""
+    if isinstance(given, Mapping):
+        raise InputError(f"classes: expected names alone, such as 'liver, spleen', but got {given!r}")
+    return list(parse_classes(given).values())
+
+
+def pick_classes(classes: Classes, names: Sequence[str] | str) -> Classes:
+    """The classes of these names, under their own ids and spellings.
+
+    >>> pick_classes({1: "aorta", 3: "left kidney", 5: "liver"}, "Liver, kidney_left")
+    {3: 'left kidney', 5: 'liver'}
+    """
+    ids = {name: class_id(name, classes) for name in listed_names(names)}
+    if unknown := [repr(name) for name, label in ids.items() if label is None]:
+        raise InputError(f"no class is named {', '.join(unknown)}; there are: {', '.join(classes.values())}")
+    return {label: name for label, name in classes.items() if label in ids.values()}
+
+
 def twins(classes: Classes) -> list[tuple[int, int]]:
     """The (left id, right id) of each structure that is named once on each side."""
-    ids = {split_side(name): label for label, name in classes.items()}
+    ids = {name_key(name): label for label, name in classes.items()}
     return [
         (ids[organ, side], ids[organ, "right"]) for organ, side in ids if side == "left" and (organ, "right") in ids
     ]

@@ -1,9 +1,12 @@
 """A model that needs no torch, and tiny scans that it segments perfectly, for testing all that surrounds a model."""
 
+from copy import copy
+
 import nibabel as nib
 import numpy as np
 from scipy.ndimage import find_objects
 
+from monai_cylindrical.classes import pick_classes
 from monai_cylindrical.scan import Scan
 from monai_cylindrical.segmentation.prediction import Prediction, Region
 
@@ -45,6 +48,15 @@ class Threshold:
     def __init__(self, classes=KIDNEYS, digest="one", probability=1.0, on_predict=lambda scan: None):
         self.classes, self.digest, self.probability, self.on_predict = classes, digest, probability, on_predict
         self.seen = []
+
+    def only(self, names):
+        narrowed = copy(self)
+        narrowed.classes = pick_classes(self.classes, names)
+        narrowed.digest = f"{self.digest} {list(narrowed.classes)}"
+        narrowed.hounsfield = [
+            hu for i, hu in zip(self.classes, self.hounsfield, strict=False) if i in narrowed.classes
+        ]
+        return narrowed
 
     def predict(self, scan):
         self.seen.append(scan.path)

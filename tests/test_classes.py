@@ -16,9 +16,20 @@ def test_unusable_classes_are_refused(given):
 
 @pytest.mark.parametrize(
     ("name", "side"),
-    [("KidneyLeft", "left"), ("r-kidney", "right"), ("cleft", None), ("L1", None), ("left and right kidney", None)],
+    [
+        ("leftkidney", "left"),
+        ("KIDNEYRIGHT", "right"),
+        ("Rt Lung", "right"),
+        ("leftover", None),
+        ("upright", None),
+        ("KidneyLeft", "left"),
+        ("r-kidney", "right"),
+        ("cleft", None),
+        ("L1", None),
+        ("left and right kidney", None),
+    ],
 )
-def test_a_side_is_a_whole_word(name, side):
+def test_a_side_is_found_only_where_one_is_meant(name, side):
     assert split_side(name)[1] == side
 
 

@@ -1,22 +1,26 @@
-"""Scoring a model on a labelled data set."""
+"""Scoring a model, or another tool's label maps, on a labelled data set."""
 
 import logging
-from dataclasses import asdict, fields
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, fields
 from functools import partial
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import Any, Literal
 
 from tqdm import tqdm
 
 from monai_cylindrical import __version__
+from monai_cylindrical.batch.contestants import Contestant, ModelContestant, StoredContestant
 from monai_cylindrical.batch.job import failure_line
 from monai_cylindrical.batch.ledger import Ledger
+from monai_cylindrical.batch.lock import locked
 from monai_cylindrical.batch.plan import distinct_names
 from monai_cylindrical.batch.ranks import Ranks
 from monai_cylindrical.batch.segmenter import Segmenter, load_model
-from monai_cylindrical.datasets.labels import read_case
-from monai_cylindrical.datasets.layouts import find_dataset
+from monai_cylindrical.datasets.labelling import Labelling
+from monai_cylindrical.datasets.labels import Case, label_ids, read_case
+from monai_cylindrical.datasets.layouts import Source, find_dataset
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.io.appearance import one_line
 from monai_cylindrical.reports.metrics import SURFACE_TOLERANCE_MM, Score, score
@@ -28,66 +32,105 @@ Row = dict[str, Any]
 
 _CSV, _JSON = "metrics.csv", "metrics.json"
 _COLUMNS = ["scan", *("class" if field.name == "name" else field.name for field in fields(Score))]
-_HEADINGS = {
-    "dice": "Dice",
-    "surface_dice": "surface Dice",
-    "hausdorff95_mm": "HD95, mm",
-    "volume_error_ml": "|volume error|, ml",
-    "volume_error_percent": "|volume error|, %",
+
+
+@dataclass(frozen=True)
+class _Mean:
+    heading: str
+    column: str
+    signed: bool = False
+
+
+_MEANS = {
+    "dice": _Mean("Dice", "dice"),
+    "surface_dice": _Mean("surface Dice", "surface_dice"),
+    "hausdorff95_mm": _Mean("HD95, mm", "hausdorff95_mm"),
+    "volume_error_ml": _Mean("|volume error|, ml", "volume_error_ml"),
+    "volume_error_percent": _Mean("|volume error|, %", "volume_error_percent"),
+    "signed_volume_error_ml": _Mean("signed, ml", "volume_error_ml", signed=True),
+    "signed_volume_error_percent": _Mean("signed, %", "volume_error_percent", signed=True),
 }
 
 
 def evaluate(
-    dataset_dir: str | Path,
+    dataset_dir: Source,
     output_dir: str | Path,
     *,
     model: str | Path | Segmenter | None = None,
     device: str | None = None,
+    classes: Sequence[str] | str | None = None,
+    other_labels: Literal["background"] | None = None,
+    predictions: str | Path | None = None,
 ) -> list[Row]:
     """Segment a labelled data set, write `metrics.csv` and `metrics.json`, print the means and return the rows.
 
-    There is a row for each scan and class, with the fields of `Score`. Of a datalist that sets cases aside for
-    validation, only those are scored.
+    There is a row for each scan and class, with the fields of `Score`. Classes are matched by name where the data set
+    names them, and by id otherwise. Of a data set that sets cases aside, only those are scored.
+
+    Args:
+        dataset_dir: a folder, a datalist or a list of cases.
+        model, device: as for `segment`.
+        classes: the names of those to score. By default all of the model's.
+        other_labels: "background" if the labels hold ids that no class has.
+        predictions: a folder of label maps that are named after the scans, to score in place of a model.
 
     Raises:
         InputError: with a line for each case that could not be scored, after the others were and are written.
     """
+    if predictions is not None and (model is not None or device is not None):
+        raise InputError("predictions are scored in place of a model: give neither model nor device with them")
     ranks, ledger = Ranks(), Ledger(Path(output_dir))
-    found = ranks.on_first(lambda: find_dataset(Path(dataset_dir)))
-    cases = found.validation or found.cases
-    named = list(zip(distinct_names([Path(case["image"]) for case in cases]), cases, strict=True))
+    found = ranks.on_first(lambda: find_dataset(dataset_dir))
+    cases, labelling = found.to_score, Labelling(ignore=found.ignore, other_labels=other_labels)
+    if not cases:
+        raise InputError("no cases to score")
+    if cases is not found.cases and ranks.rank == 0:
+        part = "validation" if found.validation else "testing"
+        logger.info("scoring the %d cases that %s sets aside for %s", len(cases), found.name, part)
+    names = distinct_names([Path(case["image"]) for case in cases])
     ranks.on_first(lambda: ledger.check_free([_CSV, _JSON]))
-    loaded = ranks.on_each(lambda: load_model(model, ranks.device(device)))
-    found.check_ids(loaded.classes, dataset_dir)
-    ranks.on_first(ledger.prepare)
-    mine = tqdm(ranks.share(named), unit="scan", leave=False, disable=True if ranks.rank else None)
-    outcomes = ranks.merge([_score_case(name, case, loaded, found.ignore) for name, case in mine])
 
-    failures = [outcome for outcome in outcomes if isinstance(outcome, str)]
-    rows = [row for outcome in outcomes if not isinstance(outcome, str) for row in outcome]
-    if rows:
-        ranks.on_first(lambda: _report(rows, failures, loaded.digest, ledger))
+    def enter() -> Contestant:
+        if predictions is not None:
+            return StoredContestant(Path(predictions), found, names, classes, labelling)
+        return ModelContestant(load_model(model, ranks.device(device)), found, classes, labelling)
+
+    contestant = ranks.on_each(enter)
+    with locked(ledger.folder, ranks):
+        ranks.on_first(ledger.prepare)
+        share = ranks.share(list(zip(names, cases, strict=True)))
+        mine = tqdm(share, unit="scan", leave=False, disable=True if ranks.rank else None)
+        outcomes = ranks.merge([_score_case(name, case, contestant) for name, case in mine])
+        failures = [outcome for outcome in outcomes if isinstance(outcome, str)]
+        rows = [row for outcome in outcomes if not isinstance(outcome, str) for row in outcome]
+        if rows:
+            ranks.on_first(lambda: _report(rows, failures, contestant.origin, ledger))
     if failures:
         raise InputError("\n".join(failures))
     return rows
 
 
 def means(rows: list[Row]) -> dict[str, float | None]:
-    """Each metric's mean over the rows that have it. Volume errors count without their sign."""
-    values = {metric: [abs(row[metric]) for row in rows if row[metric] is not None] for metric in _HEADINGS}
-    return {metric: round(fmean(found), 4) if found else None for metric, found in values.items()}
+    """Each metric's mean over the rows that have it. Volume errors are given without their sign, and with it."""
+    found = {}
+    for key, mean in _MEANS.items():
+        values = [row[mean.column] for row in rows if row[mean.column] is not None]
+        found[key] = round(fmean(values if mean.signed else map(abs, values)), 4) if values else None
+    return found
 
 
-def _score_case(name: str, case: dict[str, Any], model: Segmenter, ignore: int | None) -> list[Row] | str:
+def _score_case(name: str, case: Case, contestant: Contestant) -> list[Row] | str:
     """The case's rows, or the line that says why there are none."""
+    match = contestant.match
     try:
-        scan, reference = read_case(case, model.classes, ignore=ignore, modality=model.modality)
+        scan, stored = read_case(case, match.in_labels, modality=contestant.modality, **match.labelling.reading)
         for note in scan.notes:
             logger.warning("%s: %s", case["image"], note)
-        labels = model.predict(scan).labels
-        if ignore is not None:
-            labels[reference == ignore] = 0
-        scores = score(labels, reference, scan, model.classes)
+        labels, reference = contestant.labels(case, scan), match.reference(stored)
+        if match.labelling.ignore:
+            labels[stored == match.labelling.ignore] = 0
+        classes = match.scored or {i: match.in_labels[i] for i in sorted(label_ids(labels) | label_ids(reference))}
+        scores = score(labels, reference, scan, classes) if classes else []
     except Exception as error:
         # The reader's own refusals already name the file at fault, which may be the label.
         return str(error) if isinstance(error, InputError) else failure_line(case["image"], error)
@@ -95,12 +138,12 @@ def _score_case(name: str, case: dict[str, Any], model: Segmenter, ignore: int |
     return [dict(zip(_COLUMNS, (name, *values), strict=True)) for values in rounded]
 
 
-def _report(rows: list[Row], failures: list[str], model_digest: str, ledger: Ledger) -> None:
+def _report(rows: list[Row], failures: list[str], origin: dict[str, str], ledger: Ledger) -> None:
     names = dict.fromkeys(row["class"] for row in rows)
     by_class, overall = {name: means([row for row in rows if row["class"] == name]) for name in names}, means(rows)
     content = {
         "version": __version__,
-        "model": model_digest,
+        **origin,
         "surface_tolerance_mm": SURFACE_TOLERANCE_MM,
         "mean": overall,
         "mean_by_class": by_class,
@@ -109,7 +152,7 @@ def _report(rows: list[Row], failures: list[str], model_digest: str, ledger: Led
     }
     ledger.publish({_CSV: partial(write_csv, columns=_COLUMNS, rows=rows), _JSON: partial(write_json, content=content)})
 
-    table = [["class", *_HEADINGS.values()]]
+    table = [["class", *(mean.heading for mean in _MEANS.values())]]
     for name, values in [*by_class.items(), ("mean", overall)]:
         table.append([one_line(name), *("-" if value is None else f"{value:.3f}" for value in values.values())])
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]

@@ -1,10 +1,11 @@
 """All that the batch runner knows of models."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
-from monai_cylindrical.classes import Classes
+from monai_cylindrical.classes import Classes, listed_names
 from monai_cylindrical.scan import Modality, Scan
 from monai_cylindrical.segmentation.prediction import Prediction
 
@@ -36,3 +37,8 @@ def load_model(model: str | Path | Segmenter | None, device: str | None) -> Segm
     from monai_cylindrical.model import Model
 
     return Model.load(model, device)
+
+
+def with_only(model: Segmenter, classes: Sequence[str] | str | None) -> Segmenter:
+    """The model for just the classes that a user named, or for all if none were."""
+    return model if classes is None else model.only(listed_names(classes))

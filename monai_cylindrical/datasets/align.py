@@ -14,15 +14,10 @@ def align(labels: np.ndarray, ras_from_ijk: np.ndarray, scan: Scan) -> np.ndarra
     shape = scan.voxels.shape
     label_from_scan = np.linalg.solve(ras_from_ijk, scan.ras_from_ijk)
     scan_corners = _corners(np.zeros(3), np.subtract(shape, 1))
-    if labels.shape == shape:
-        if np.abs(label_from_scan @ scan_corners - scan_corners).max() < 0.5:
-            return labels
-        spacing_mm = np.linalg.norm(ras_from_ijk[:3, :3], axis=0)
-        if not np.allclose(np.sort(spacing_mm), np.sort(scan.spacing_mm), rtol=0.01):
-            raise InputError(
-                f"it has its scan's shape, but voxels of {by(spacing_mm)} mm against {by(scan.spacing_mm)} mm;"
-                " one of the two headers is wrong"
-            )
+    if labels.shape == shape and np.abs(label_from_scan @ scan_corners - scan_corners).max() < 0.5:
+        return labels
+    if sorted(labels.shape) == sorted(shape):
+        _check_same_place(labels.shape, ras_from_ijk, scan)
     aligned = np.zeros(shape, np.uint8, order="F")
     if (box := bounding_box(labels)) is None:
         return aligned
@@ -41,6 +36,21 @@ def align(labels: np.ndarray, ras_from_ijk: np.ndarray, scan: Scan) -> np.ndarra
     if not scan_is_a_crop and (share := _share_inside(labels, box, label_from_scan, shape)) < 0.5:
         raise InputError(f"it does not overlap its scan: {1 - share:.0%} of the labelled voxels lie outside")
     return aligned
+
+
+def _check_same_place(shape: tuple[int, ...], ras_from_ijk: np.ndarray, scan: Scan) -> None:
+    """A label map of its scan's shape was drawn on that scan, so it must fill the same box, in any axis order."""
+    spacing_mm = np.linalg.norm(ras_from_ijk[:3, :3], axis=0)
+    own_mm = ras_from_ijk @ _corners(np.zeros(3), np.subtract(shape, 1))
+    scan_mm = scan.ras_from_ijk @ _corners(np.zeros(3), np.subtract(scan.voxels.shape, 1))
+    off_mm = np.linalg.norm(own_mm[:, :, None] - scan_mm[:, None], axis=0).min(axis=1).max()
+    if not np.allclose(np.sort(spacing_mm), np.sort(scan.spacing_mm), rtol=0.01):
+        differs = f"voxels of {by(spacing_mm)} mm against {by(scan.spacing_mm)} mm"
+    elif off_mm > 0.51 * np.linalg.norm(spacing_mm):  # programs differ on whether an origin is a corner or a centre
+        differs = f"lies up to {off_mm:.0f} mm away from it"
+    else:
+        return
+    raise InputError(f"it has its scan's shape, but {differs}; one of the two headers is wrong")
 
 
 def _share_inside(labels: np.ndarray, box: Box, label_from_scan: np.ndarray, shape: tuple[int, ...]) -> float:

@@ -1,32 +1,36 @@
 """From a user's label map, which may leave voxels unlabelled, to the network's channels."""
 
 import math
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
 
 import numpy as np
 
-from monai_cylindrical.classes import Classes
+from monai_cylindrical.classes import UNLABELLED, Classes
 from monai_cylindrical.errors import InputError
-from monai_cylindrical.geometry.poles import UNLABELLED
 from monai_cylindrical.scan import bounding_box
 from monai_cylindrical.settings import check_flag, check_range
 
 
 @dataclass(frozen=True)
 class Labelling:
-    """Which voxels of a label map were looked at.
+    """What the voxels of a label map mean, beside its classes.
 
     Attributes:
-        ignore: the id of voxels that were not.
+        ignore: the id of voxels that nobody looked at.
         scribbled_background: the id with which the background was painted. 0 then means unlabelled.
-        labelled_slices_only: slices without any label were not. They may lie along any of the scan's axes.
+        labelled_slices_only: slices without any label are unlabelled. They may lie along any of the scan's axes.
             Those with an organ are complete, even beside `scribbled_background`.
+        other_labels: "background" if ids that no class has are background. Otherwise they are refused.
+        empty_labels: "background" if an empty label means a scan without any of the classes. Otherwise one is refused
+            where all other labels hold several.
     """
 
     ignore: int | None = None
     scribbled_background: int | None = None
     labelled_slices_only: bool = False
+    other_labels: Literal["background"] | None = None
+    empty_labels: Literal["background"] | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "labelled_slices_only", check_flag("labelled_slices_only", self.labelled_slices_only))
@@ -35,6 +39,14 @@ class Labelling:
                 check_range(name, getattr(self, name), 1, 255, whole=True)
         if self.ignore and self.scribbled_background:
             raise InputError("give ignore or scribbled_background, not both")
+        for name in ("other_labels", "empty_labels"):
+            if getattr(self, name) not in (None, "background"):
+                raise InputError(f"{name}: expected 'background', but got {getattr(self, name)!r}")
+
+    @property
+    def sparse(self) -> bool:
+        """Whether some voxels may be unlabelled."""
+        return self.labelled_slices_only or self.extra_id is not None
 
     @property
     def extra_id(self) -> int | None:
@@ -43,8 +55,8 @@ class Labelling:
 
     @property
     def reading(self) -> dict[str, Any]:
-        """How `read_case` finds that id, also among named segments."""
-        return {"ignore": self.extra_id, "ignore_name": "background" if self.scribbled_background else "ignore"}
+        """As keywords for `read_case`, `read_labels` and `load_cases`."""
+        return asdict(self)
 
     def channels(self, labels: np.ndarray, classes: Classes) -> np.ndarray:
         """0 for the background, 1 onwards for the classes in their order, and `UNLABELLED`."""

@@ -1,13 +1,16 @@
 """Label maps as people have them, checked and put on their scan's grid."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from monai_cylindrical.classes import Classes, split_side
+from monai_cylindrical.classes import Classes, class_id
 from monai_cylindrical.datasets.align import align
+from monai_cylindrical.datasets.fit import check_fit
+from monai_cylindrical.datasets.labelling import Labelling
 from monai_cylindrical.datasets.sides import check_sides
 from monai_cylindrical.errors import InputError, naming
 from monai_cylindrical.io.discover import scan_name, scans_under
@@ -16,43 +19,45 @@ from monai_cylindrical.io.read import read_scan, read_stored
 from monai_cylindrical.scan import Modality, Scan, bounding_box
 
 Case = dict[str, Any]
-"""`{"image": path, "label": path or {class name: path}}`. One with a `"problem"` is refused with that text."""
+"""`{"image": path, "label": path or {class name: path}}`, and perhaps a `"patient"`.
+
+One with a `"problem"` is refused with that text.
+"""
 
 Label = str | Path | Mapping[Any, str | Path]
 
 
 def read_case(
-    case: Mapping[str, Any],
-    classes: Classes,
-    *,
-    ignore: int | None = None,
-    ignore_name: str = "ignore",
-    modality: Modality | None = "CT",
+    case: Mapping[str, Any], classes: Classes, *, modality: Modality | None = "CT", **labelling: Any
 ) -> tuple[Scan, np.ndarray]:
-    """A scan and its labels, with left and right checked."""
+    """A scan and its labels. Labels that are plainly wrong are refused, and doubtful ones add a note to the scan's.
+
+    Args:
+        labelling: fields of `Labelling`.
+    """
     if "problem" in case or not case.get("label"):
         raise InputError(f"{case['image']}: {case.get('problem', 'it has no label')}")
-    scan = read_scan(case["image"], modality)
-    labels = read_labels(case["label"], scan, classes, ignore=ignore, ignore_name=ignore_name)
+    meaning, scan = Labelling(**labelling), read_scan(case["image"], modality)
+    labels = read_labels(case["label"], scan, classes, **labelling)
     with naming(case["image" if isinstance(case["label"], Mapping) else "label"]):
         check_sides(scan, labels, classes)
-    return scan, labels
+        doubt = None if meaning.scribbled_background else check_fit(scan, labels, meaning.ignore)
+    return replace(scan, notes=(*scan.notes, doubt)) if doubt else scan, labels
 
 
-def read_labels(
-    label: Label, scan: Scan, classes: Classes, *, ignore: int | None = None, ignore_name: str = "ignore"
-) -> np.ndarray:
+def read_labels(label: Label, scan: Scan, classes: Classes, **labelling: Any) -> np.ndarray:
     """Class ids as uint8, on the scan's grid and in its axis order.
 
     Args:
         label: a label map, a 3D Slicer segmentation, or one mask a class: a folder of files named after the
             classes, or paths by class name. Where masks or segments overlap, the smaller one wins.
-        ignore: a further id, for voxels that nobody labelled. It is passed through.
-        ignore_name: a segment or mask of this name, if there is one, gets that id.
+        labelling: fields of `Labelling`. Its `ignore` or `scribbled_background` id is passed through, and is given to
+            a segment or mask named "ignore" or "background".
     """
-    if ignore is not None and (ignore in classes or not 0 < ignore <= 255):
-        raise InputError(f"ignore: expected an id from 1 to 255 that no class has, but got {ignore}")
-    extra = {} if ignore is None else {ignore: ignore_name}
+    meaning = Labelling(**labelling)
+    extra = {meaning.extra_id: "ignore" if meaning.ignore else "background"} if meaning.extra_id else {}
+    if meaning.extra_id in classes:
+        raise InputError(f"ignore, scribbled_background: expected an id that no class has, but got {meaning.extra_id}")
     if isinstance(label, Mapping):
         return _read_masks(label.items(), scan.path or "label", scan, classes, extra)
     path = Path(label)
@@ -63,9 +68,33 @@ def read_labels(
             return _read_segmentation(path, names, scan, classes, extra)
         stored = read_stored(path)
         labels, ids = _whole_numbers(stored)
-        if unknown := sorted(ids - {*classes, ignore}):
-            raise InputError(f"unknown label id {_some(unknown)}; the classes are {classes}")
+        if unknown := sorted(ids - {*classes, *extra}):
+            if not meaning.other_labels:
+                raise InputError(
+                    f"unknown label id {_some(unknown)}; the classes are {classes}."
+                    " To count other ids as background, pass --other_labels background"
+                )
+            labels = renumber(labels, {kept: kept for kept in (*classes, *extra)})
         return align(labels, stored.ras_from_ijk, scan)
+
+
+def names_in(label: Label) -> list[str] | None:
+    """The names of a label's masks or segments. None for a label map, which has only ids."""
+    if isinstance(label, Mapping):
+        return list(map(str, label))
+    if Path(label).is_dir():
+        return list(map(scan_name, scans_under(Path(label))))
+    return segment_names(Path(label)) or None
+
+
+def renumber(labels: np.ndarray, new_ids: Mapping[int, int]) -> np.ndarray:
+    """A copy of a uint8 label map with each id replaced. One that has no new id becomes 0."""
+    table = np.zeros(256, np.uint8)
+    table[list(new_ids)] = list(new_ids.values())
+    renumbered = np.zeros_like(labels)
+    if box := bounding_box(labels):
+        renumbered[box] = table[labels[box]]
+    return renumbered
 
 
 def label_ids(labels: np.ndarray) -> set[int]:
@@ -75,16 +104,11 @@ def label_ids(labels: np.ndarray) -> set[int]:
     return {int(label) for plane in labels[box].T for label in np.flatnonzero(np.bincount(plane[plane > 0]))}
 
 
-def _class_of(name: object, classes: Classes) -> int | None:
-    """The id that a name means, so that `kidney_left` finds 'Left kidney'."""
-    return next((i for i, own in classes.items() if split_side(own) == split_side(str(name))), None)
-
-
 def _read_masks(
     masks: Iterable[tuple[Any, str | Path]], source: str | Path, scan: Scan, classes: Classes, extra: Classes
 ) -> np.ndarray:
     ignore = next(iter(extra), None)
-    named = [(_class_of(name, extra | classes), Path(path)) for name, path in masks]
+    named = [(class_id(str(name), extra | classes), Path(path)) for name, path in masks]
     ids = [label for label, _ in named]
     if amiss := [f"{ids.count(label)} for {name!r}" for label, name in classes.items() if ids.count(label) != 1]:
         raise InputError(f"{source}: expected one mask named after each class, but found {', '.join(amiss)}")
@@ -103,7 +127,7 @@ def _read_mask(path: Path, scan: Scan, ignore: int | None) -> np.ndarray:
 
 
 def _read_segmentation(path: Path, names: list[str], scan: Scan, classes: Classes, extra: Classes) -> np.ndarray:
-    ids = [_class_of(name, extra | classes) for name in names]
+    ids = [class_id(name, extra | classes) for name in names]
     if None in ids and (missing := [name for label, name in classes.items() if label not in ids]):
         others = [name for name, label in zip(names, ids, strict=True) if label is None]
         raise InputError(f"no segment is named {_some(missing)}, and no class is named {_some(others)}")

@@ -3,14 +3,16 @@
 import logging
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
 
 from monai_cylindrical.classes import Classes
-from monai_cylindrical.datasets.labels import Case, label_ids, read_case
-from monai_cylindrical.datasets.patients import dicom_patient, fingerprint, patient_name
+from monai_cylindrical.datasets.labelling import Labelling
+from monai_cylindrical.datasets.labels import Case, read_case
+from monai_cylindrical.datasets.outliers import Summary, doubts, empty_labels
+from monai_cylindrical.datasets.patients import Marks, fingerprint, name_and_visit, patient_marks
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.scan import Modality, Scan
 
@@ -22,8 +24,8 @@ T = TypeVar("T")
 @dataclass
 class _Loaded:
     image: str
-    marks: dict[str, object]  # by the words for it in a message; equal marks mean one patient
-    ids: set[int] = field(default_factory=set)
+    marks: Marks
+    summary: Summary | None = None
     prepared: Any = None
     problem: str | None = None
 
@@ -34,28 +36,30 @@ def load_cases(
     classes: Classes,
     prepare: Callable[[Scan, np.ndarray], T],
     *,
-    ignore: int | None = None,
-    ignore_name: str = "ignore",
     modality: Modality | None = "CT",
     all_classes: bool = True,
+    **labelling: Any,
 ) -> tuple[list[T], list[T]]:
     """Read each case once and keep only `prepare(scan, labels)`, which runs on two threads. Order is kept.
 
-    With `all_classes`, each class must be in some training label.
+    What is doubtful is logged as a warning.
+
+    Args:
+        all_classes: whether each class must be in some training label.
+        labelling: fields of `Labelling`.
 
     Raises:
         InputError: with a line for each problem in the whole data set.
     """
 
-    def load(case: Case) -> _Loaded:
-        image = str(case["image"])
-        loaded = _Loaded(image, {"name": patient_name(image)})
+    def load(case: Case, marks: Marks) -> _Loaded:
+        loaded = _Loaded(str(case["image"]), marks)
         try:
-            scan, labels = read_case(case, classes, ignore=ignore, ignore_name=ignore_name, modality=modality)
+            scan, labels = read_case(case, classes, modality=modality, **labelling)
             for note in scan.notes:
-                logger.warning("%s: %s", image, note)
-            loaded.marks |= {"DICOM patient id": dicom_patient(image), "voxels": fingerprint(scan)}
-            loaded.ids = label_ids(labels)
+                logger.warning("%s: %s", loaded.image, note)
+            loaded.marks["voxels"] = fingerprint(scan)
+            loaded.summary = Summary.of(scan, labels)
             loaded.prepared = prepare(scan, labels)
         except InputError as error:
             loaded.problem = str(error)
@@ -63,26 +67,44 @@ def load_cases(
 
     if not train:
         raise InputError("no scans to train on")
+    cases = [*train, *val]
     with ThreadPoolExecutor(2) as pool:
-        loaded = list(pool.map(load, [*train, *val]))
+        loaded = list(pool.map(load, cases, patient_marks(cases)))
     training, validation = loaded[: len(train)], loaded[len(train) :]
-    problems = [case.problem for case in loaded if case.problem] + _shared_patients(training, validation)
-    if all_classes and (readable := [case for case in training if not case.problem]):
+    problems = [case.problem for case in loaded if case.problem]
+    problems += _odd_labels(loaded, classes, Labelling(**labelling)) + _shared_patients(training, validation)
+    if all_classes and (readable := [case.summary for case in training if case.summary]):
         which = "training label" if len(readable) == len(training) else "usable training label"
-        held = set().union(*(case.ids for case in readable))
+        held = set().union(*(summary.ids for summary in readable))
         problems += [f"no {which} holds class {label}, {classes[label]!r}" for label in classes if label not in held]
     if problems:
         raise InputError("\n".join(dict.fromkeys(problems)))
     return [case.prepared for case in training], [case.prepared for case in validation]
 
 
+def _odd_labels(loaded: list[_Loaded], classes: Classes, labelling: Labelling) -> list[str]:
+    """Warn of the doubtful ones, and return a line for each that is refused."""
+    summaries = {case.image: case.summary for case in loaded if case.summary}
+    empty = empty_labels(summaries, classes, labelling)
+    for image, note in doubts(summaries, classes, labelling):
+        if image not in empty:
+            logger.warning("%s: %s", image, note)
+    remedy = "If the scan shows none of the classes, pass --empty_labels background"
+    return [f"{image}: its label is empty, unlike the others. {remedy}" for image in empty]
+
+
 def _shared_patients(training: list[_Loaded], validation: list[_Loaded]) -> list[str]:
-    trained = {mark: case.image for case in training for mark in case.marks.items() if mark[1]}
+    trained = {mark: case.image for case in training for mark in case.marks.items()}
+    visits = {stem: (name, case.image) for case in training for stem, name in [name_and_visit(case.image)]}
     problems = []
     for case in validation:
+        stem, name = name_and_visit(case.image)
         if mark := next((mark for mark in reversed(case.marks.items()) if mark in trained), None):
             problems.append(
                 f"{case.image}: the same patient is in both training and validation, going by the {mark[0]}"
                 f" of {trained[mark]}"
             )
+        elif "name" in case.marks and stem.isdecimal() and stem in visits and visits[stem][0] != name:
+            # No proof, because two folders may each count their patients from 1.
+            logger.warning("%s: it validates, but may be of the same patient as %s", case.image, visits[stem][1])
     return problems

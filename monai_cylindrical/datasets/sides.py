@@ -11,11 +11,23 @@ from monai_cylindrical.scan import Box, Scan, bounding_box
 
 _MARGIN_MM = 40  # how far past the midline a structure without a twin must lie to count as misplaced
 _MIN_BODY_WIDTH_MM = 200  # less than this in view says nothing of where the midline is
+_SMALLEST_PART = 0.1  # of a class, for it to count as a second organ and not as a slip of the brush
+_PART_MARGIN_MM = 20  # how far from the midline each of two such parts must lie
+_PARTS_APART_MM = 80  # or from each other, where the midline is not known
 
 
 def check_sides(scan: Scan, labels: np.ndarray, classes: Classes) -> None:
-    """Refuse a label map in which `wrong_sides` finds any."""
-    if wrong := wrong_sides(scan, labels, classes):
+    """Refuse a label map with a class on the wrong side for its name, or on both sides."""
+    drawn = bounding_box(labels)
+    boxes = {}
+    for label, name in classes.items():
+        if drawn and split_side(name)[1] and (box := bounding_box(labels[drawn] == label)):
+            i, j, k = (slice(a.start + b.start, a.start + b.stop) for a, b in zip(drawn, box, strict=True))
+            boxes[label] = i, j, k
+    for label, box in boxes.items():
+        if _on_both_sides(scan, labels[box] == label, box):
+            raise InputError(f"{classes[label]!r} ({label}) lies on both sides of the patient, in two separate parts")
+    if wrong := wrong_sides(scan, labels, classes, boxes):
         raise InputError(
             f"left and right are on the wrong sides, or the ids are of other classes: {'; '.join(wrong.values())}"
         )
@@ -53,6 +65,23 @@ def wrong_sides(
     return wrong
 
 
+def _on_both_sides(scan: Scan, mask: np.ndarray, box: Box) -> bool:
+    """Whether a mask is in two parts, one left and one right, with next to nothing between them."""
+    where = np.flatnonzero(mask)
+    ijk = np.column_stack(np.unravel_index(np.random.default_rng(0).choice(where, 2000), mask.shape))
+    right_mm = np.add(ijk, [axis.start for axis in box]) @ scan.ras_from_ijk[0, :3] + scan.ras_from_ijk[0, 3]
+    cut_mm = np.quantile(right_mm, [_SMALLEST_PART / 2, 1 - _SMALLEST_PART / 2]).mean()
+    parts = [right_mm[right_mm < cut_mm], right_mm[right_mm >= cut_mm]]
+    if min(map(len, parts)) < _SMALLEST_PART * len(right_mm):
+        return False
+    low_mm, high_mm = (part.mean() for part in parts)
+    if np.mean(np.abs(right_mm - cut_mm) < (high_mm - low_mm) / 10) > 0.08:  # one piece has 0.1 or more here
+        return False
+    if (midline_mm := _midline_mm(scan)) is None:
+        return bool(high_mm - low_mm > _PARTS_APART_MM)
+    return bool(low_mm + _PART_MARGIN_MM < midline_mm < high_mm - _PART_MARGIN_MM)
+
+
 def _centre_mm(mask: np.ndarray, ras_from_ijk: np.ndarray) -> float | None:
     """How far to the patient's right a mask's centre of mass is."""
     if (box := bounding_box(mask)) is None:
@@ -65,9 +94,11 @@ def _centre_mm(mask: np.ndarray, ras_from_ijk: np.ndarray) -> float | None:
 def _midline_mm(scan: Scan) -> float | None:
     """The middle of the body from left to right, if the scan shows both flanks."""
     steps = np.maximum(1, np.array(scan.voxels.shape) // 64)
-    hounsfield = scan.hounsfield(tuple(slice(None, None, step) for step in steps))
-    right_mm = (np.indices(hounsfield.shape).T * steps @ scan.ras_from_ijk[0, :3]).T + scan.ras_from_ijk[0, 3]
-    in_body = right_mm[hounsfield > -50]  # a threshold that a soft-tissue window keeps
+    values = scan.hounsfield(tuple(slice(None, None, step) for step in steps))
+    right_mm = (np.indices(values.shape).T * steps @ scan.ras_from_ijk[0, :3]).T + scan.ras_from_ijk[0, 3]
+    darkest, brightest = np.quantile(values, [0.01, 0.99])
+    # In CT, a threshold that a soft-tissue window keeps. MR has no fixed scale, but its air is nearly black.
+    in_body = right_mm[values > (darkest + 0.05 * (brightest - darkest) if scan.modality == "MR" else -50)]
     if not in_body.size or np.ptp(in_body) < _MIN_BODY_WIDTH_MM:
         return None
     bands = np.linspace(right_mm.min(), right_mm.max(), 17)

@@ -1,12 +1,13 @@
 import csv
 import json
+import shutil
 
 import nibabel as nib
 import pytest
 
-from monai_cylindrical import InputError, cli, evaluate
+from monai_cylindrical import InputError, cli, evaluate, segment
 from monai_cylindrical.batch import evaluation
-from tests.stand_in import RAS_FROM_IJK, Threshold, save_blocks
+from tests.stand_in import RAS_FROM_IJK, Threshold, blocks, save_blocks
 
 
 @pytest.fixture
@@ -62,7 +63,66 @@ def test_a_datalist_is_scored_on_its_validation_cases_and_only_where_they_are_la
     assert [(row["scan"], row["dice"]) for row in rows] == [("half", 1), ("half", 1)]
 
 
-def test_a_data_set_with_other_ids_for_the_model_s_classes_is_refused(data, tmp_path):
-    (data / "dataset.json").write_text(json.dumps({"labels": {"1": "spleen", "2": "liver"}}))
-    with pytest.raises(InputError, match="'liver' has id 2 there"):
-        evaluate(data, tmp_path / "out", model=Threshold({1: "liver", 2: "spleen"}))
+def describe(folder, labels, **more):
+    (folder / "dataset.json").write_text(json.dumps({"labels": labels, **more}))
+
+
+def dice(rows):
+    return [(row["class"], row["dice"]) for row in rows if row["scan"] == "half"]
+
+
+def test_classes_are_matched_by_name_whatever_their_ids(data, tmp_path):
+    describe(data, {"1": "spleen", "2": "Liver", "3": "aorta"})
+    rows = evaluate(data, tmp_path / "out", model=Threshold({3: "spleen", 1: "liver"}))
+    assert dice(rows) == [("spleen", 1), ("liver", 0.6667)]
+
+
+def test_a_class_that_the_data_set_lacks_is_refused_unless_it_is_left_out(data, tmp_path):
+    describe(data, {"1": "leftkidney", "2": "tumor"})
+    with pytest.raises(InputError, match=r"no class named 'right kidney'.*--classes"):
+        evaluate(data, tmp_path / "out", model=Threshold())
+    assert dice(evaluate(data, tmp_path / "out", model=Threshold(), classes="kidney_L")) == [("left kidney", 1)]
+
+
+def test_without_names_other_ids_must_be_the_model_s_or_be_called_background(data, tmp_path):
+    assert dice(evaluate(data, tmp_path / "out", model=Threshold(), classes="left kidney")) == [("left kidney", 1)]
+    with pytest.raises(InputError, match="unknown label id 2"):
+        evaluate(data, tmp_path / "out", model=Threshold({1: "a"}))
+    assert dice(evaluate(data, tmp_path / "out", model=Threshold({1: "a"}), other_labels="background")) == [("a", 1)]
+
+
+def test_a_data_set_of_another_modality_is_refused(data, tmp_path):
+    describe(data, None, modality="MR")
+    with pytest.raises(InputError, match="the scans are MR"):
+        evaluate(data, tmp_path / "out", model=Threshold())
+
+
+def test_errors_of_opposite_signs_cancel_only_in_the_signed_mean():
+    row = dict.fromkeys(["dice", "surface_dice", "hausdorff95_mm"])
+    found = evaluation.means([row | {"volume_error_ml": v, "volume_error_percent": 2 * v} for v in (10, -30)])
+    assert list(found.values())[3:] == [20, 40, -10, -20]
+
+
+def test_our_own_label_maps_score_as_the_model_does_whatever_the_data_set_s_ids(data, tmp_path):
+    describe(data, {"1": "left kidney", "2": "right kidney"})
+    model = Threshold({4: "left kidney", 9: "right kidney"})
+    segment(data / "images", tmp_path / "seg", model=model, masks=True, seg_nrrd=True)
+    assert evaluate(data, tmp_path / "a", predictions=tmp_path / "seg") == evaluate(data, tmp_path / "b", model=model)
+    assert dice(evaluate(data, tmp_path / "c", predictions=tmp_path / "seg/masks", classes="right kidney")) == [
+        ("right kidney", 0.6667)
+    ]
+
+
+def test_another_tool_s_mistakes_are_scored_and_a_missing_prediction_is_named(data, tmp_path):
+    (tool := tmp_path / "tool").mkdir()
+    nib.save(nib.Nifti1Image((3 - blocks(1)[1]) % 3, RAS_FROM_IJK), tool / "half.nii")
+    with pytest.raises(SystemExit, match=r"^error: [^\n]*exact\.nii\.gz: [^\n]*no prediction[^\n]*$"):
+        cli.main(["evaluate", str(data), "-o", str(tmp_path / "out"), "--predictions", str(tool)])
+    assert dice(json.loads((tmp_path / "out/metrics.json").read_text())["rows"]) == [("label 1", 0), ("label 2", 0)]
+
+    shutil.copy(tool / "half.nii", tool / "exact_seg.nii")
+    describe(data, ["left kidney", "right kidney"])
+    describe(tool, ["right kidney", "left kidney"])
+    assert dice(evaluate(data, tmp_path / "out", predictions=tool)) == [("right kidney", 0.6667), ("left kidney", 1)]
+    with pytest.raises(InputError, match="in place of a model"):
+        evaluate(data, tmp_path / "out", predictions=tool, model=Threshold())

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from monai_cylindrical.datasets.layouts import find_dataset
 from monai_cylindrical.datasets.loading import load_cases
-from monai_cylindrical.datasets.patients import keep_patients_together, split_patients
+from monai_cylindrical.datasets.patients import group_patients, keep_patients_together, split_patients
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.phantom import CLASSES
 from tests.io.scan_files import assert_refused, dicom_slices, like, phantom, stored_as, write_dicom, write_nifti
@@ -38,6 +38,7 @@ def problems(*arguments):
 
 LAYOUTS = {
     "plain": ("images/c{}.nii.gz", "labels/c{}.nii"),
+    "capitals": ("Images/c{}.nii", "LABELS/c{}.nii"),
     "named by role": ("images/volume-{}.nii", "labels/segmentation-{}.nii"),
     "nested": ("images/site{}/a.nii", "labels/site{}/a_seg.nii"),
     "Decathlon": ("imagesTr/k_{}.nii.gz", "labelsTr/k_{}.nii.gz"),
@@ -87,7 +88,7 @@ def test_a_datalist_is_read_relative_to_itself_with_its_validation(tmp_path):
         {"image": f"{tmp_path}/b.nii"},
     ]
     assert found.validation == [{"image": "/data/c.nii", "label": f"{tmp_path}/d.nii"}]
-    assert found.classes == {1: "liver"}
+    assert found.classes is None
 
 
 @pytest.mark.parametrize("text", ["{", "3", "{}", '{"training": 3}', '[{"image": ["a", "b"]}]', '[{"label": "a"}]'])
@@ -120,6 +121,12 @@ def test_all_problems_are_listed_at_once(tmp_path):
     assert [part for part, line in zip(expected, lines, strict=True) if part not in line] == []
 
 
+ONE_PATIENT = [
+    *(("001_art", "001_ven"), ("7-NC", "7-PV"), ("001", "001_kernel_soft"), ("liver_012a", "liver_012b")),
+    *(("art_3", "ven_3"), ("art/001", "ven/001"), ("001_art/ct", "001_ven/ct"), ("k_4_art_0000", "k_4_ven_0000")),
+]
+
+
 @pytest.mark.parametrize(
     ("one", "other", "same"),
     [
@@ -133,6 +140,10 @@ def test_all_problems_are_listed_at_once(tmp_path):
         ("t/images/imaging.nii", "v/images/imaging.nii", False),
         ("t/images/001.nii", "v/images/001.nii", False),
         ("t/case_2021_01.nii", "v/case_2021_02.nii", False),
+        *((f"t/{one}.nii", f"t/{other}.nii", True) for one, other in ONE_PATIENT),
+        ("t/001_art.nii", "t/002_art.nii", False),
+        ("t/2021-03-04_smith.nii", "t/2021-03-04_jones.nii", False),
+        ("t/site01_smith.nii", "t/site01_jones.nii", False),
         ("t/venous_1.nii", "v/venous_2.nii", False),
     ],
 )
@@ -192,3 +203,41 @@ def test_the_reader_s_notes_are_logged(tmp_path, caplog):
         write_nifti(Path(path), like(scan, voxels, np.diag([*scan.spacing_mm, 1])))
     load_cases([case], [], {1: "a", 2: "b"}, lambda scan, labels: None)
     assert "a.nii: its transform is the default" in caplog.text
+
+
+def test_a_patient_key_joins_scans_and_overrules_their_names(tmp_path):
+    names = {"001_art": "x", "001_ven": "y", "other": "X"}
+    cases = [
+        write_case(tmp_path, f"{name}.nii", f"{seed}.nii", seed) | {"patient": patient}
+        for seed, (name, patient) in enumerate(names.items())
+    ]
+    assert group_patients(cases) == [{1}, {0, 2}]
+    load(cases[:1], cases[1:2])
+    assert "going by the 'patient'" in problems(cases[:1], cases[2:])[0]
+
+
+def test_two_phases_of_one_number_in_two_folders_are_named(tmp_path, caplog):
+    load([write_case(tmp_path, "t/001_art.nii", "a.nii", 0)], [write_case(tmp_path, "v/001_ven.nii", "b.nii", 1)])
+    assert "001_ven.nii: it validates, but may be of the same patient" in caplog.text
+
+
+@pytest.mark.parametrize("form", ["{}/images/{}.nii", "images/{}/{}.nii", "{}/{}/imaging.nii"])
+def test_cases_in_a_folder_named_val_or_test_do_not_train(tmp_path, form):
+    images = [form.format(part, name) for part, name in (("train", "a"), ("Val", "b"), ("test", "c"))]
+    cases = [write_case(tmp_path, x, x.replace("images", "labels").replace("imaging", "segmentation")) for x in images]
+    found = find_dataset(tmp_path)
+    assert [found.cases, found.validation, found.test] == [[case] for case in cases]
+
+
+def test_a_label_without_a_scan_is_named(tmp_path, caplog):
+    case = write_case(tmp_path, "images/a.nii", "labels/a/")
+    Path(write_case(tmp_path, "images/b.nii", "labels/b.nii")["image"]).unlink()
+    write_dicom(tmp_path / "labels", dicom_slices(phantom()[0])[:1])
+    assert find_dataset(tmp_path).cases == [case]
+    assert "b.nii: left out, as it is a label without a scan" in caplog.text and "kidney" not in caplog.text
+
+
+def test_masks_lend_no_ids_to_label_maps_beside_them(tmp_path):
+    write_case(tmp_path, "images/a.nii", "labels/a/")
+    write_case(tmp_path, "images/b.nii", "labels/b.nii")
+    assert find_dataset(tmp_path).classes is None

@@ -62,7 +62,9 @@ WRONG = {
     "unknown label id 257": like(MAP, (LABELS > 0) * np.int16(257)),
     "unknown label id -1": like(MAP, -(LABELS > 0).astype(np.int8)),
     "fractions such as 0.5": like(MAP, LABELS / 2),
-    "does not overlap": like(MAP, affine=MAP.ras_from_ijk @ nib.affines.from_matvec(np.eye(3), (0, 0, 10))),
+    "does not overlap": like(
+        cropped(MAP), affine=cropped(MAP).ras_from_ijk @ nib.affines.from_matvec(np.eye(3), (0, 0, 10))
+    ),
     "one of the two headers is wrong": like(MAP, affine=np.eye(4)),
 }
 
@@ -80,6 +82,12 @@ def test_unlabelled_voxels_pass_through_only_when_asked_for(tmp_path):
     assert_refused(read, path, "unknown label id 255")
     with pytest.raises(InputError, match="ignore"):
         read(path, ignore=2)
+
+
+def test_other_ids_are_background_only_with_the_option_that_their_refusal_names(tmp_path):
+    path = write_nifti(tmp_path / "x.nii", MAP)
+    assert_refused(lambda path: read(path, {2: "a"}), path, "--other_labels background")
+    np.testing.assert_array_equal(read(path, {2: "a"}, other_labels="background"), 2 * (LABELS == 2))
 
 
 def test_masks_are_matched_by_name_and_the_smaller_wins(tmp_path):
@@ -154,6 +162,6 @@ def test_a_scan_of_one_flank_is_not_judged_by_its_own_middle(tmp_path):
 def test_a_segment_for_unlabelled_voxels_or_background_strokes_gets_the_extra_id(tmp_path, name):
     write_nifti(tmp_path / "case/ct.nii", SCAN)
     path = write_segmentation(tmp_path / "case/x.seg.nrrd", [LABELS], [("left kidney", 0, 1), (name.title(), 0, 2)])
-    found = read(path, {1: "left kidney"}, ignore=9, ignore_name=name)
+    found = read(path, {1: "left kidney"}, **{"ignore" if name == "ignore" else "scribbled_background": 9})
     np.testing.assert_array_equal(found, np.uint8([0, 1, 9])[LABELS])
     assert find_dataset(tmp_path).classes == {1: "left kidney"}

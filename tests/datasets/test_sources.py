@@ -1,8 +1,11 @@
 import json
+from contextlib import nullcontext
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+from monai_cylindrical.datasets.loading import load_cases
 from monai_cylindrical.datasets.sources import Sources
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.phantom import CLASSES
@@ -19,7 +22,7 @@ def test_both_scans_of_a_patient_are_split_off_together(tmp_path):
         save_case(tmp_path, f"patient{seed // 2}_{('arterial', 'venous')[seed % 2]}", *phantom(seed))
     held_out = set()
     for seed in range(8):
-        sources = Sources.find(tmp_path, classes=CLASSES, seed=seed)
+        sources = Sources.find(tmp_path, classes=CLASSES, val_fraction=0.2, seed=seed)
         train, val = ({Path(case["image"]).name[:8] for case in cases} for cases in (sources.train, sources.val))
         assert (len(train), len(val), len(train | val)) == (2, 1, 3)
         held_out |= val
@@ -28,13 +31,54 @@ def test_both_scans_of_a_patient_are_split_off_together(tmp_path):
 
 def test_names_are_the_user_s_or_the_data_set_s_or_the_default(tmp_path, phantom_data):
     data = named(tmp_path, [0], ["a", "b"])
-    assert Sources.find(data, classes="c, d", default_classes="e, f").classes == {1: "c", 2: "d"}
+    assert Sources.find(data, classes={1: "c", 2: "d"}, default_classes="e, f").classes == {1: "c", 2: "d"}
     assert Sources.find(data, default_classes="e, f").classes == {1: "a", 2: "b"}
     assert Sources.find(phantom_data, default_classes="e, f").classes == {1: "e", 2: "f"}
 
 
 def test_a_name_under_another_id_than_either_data_set_s_is_refused(tmp_path):
     data, swapped = named(tmp_path / "a", [0], ["liver", "spleen"]), named(tmp_path / "b", [1], ["spleen", "liver"])
-    for settings in ({"classes": "spleen, liver"}, {"validation": swapped}):
+    for settings in ({"classes": {1: "spleen", 2: "liver"}}, {"validation": swapped}):
         with pytest.raises(InputError, match="has id"):
             Sources.find(data, **settings)
+
+
+def test_classes_are_picked_by_name_under_the_data_set_s_ids_and_the_rest_is_background(tmp_path):
+    data = named(tmp_path, [0], ["left kidney", "right kidney"])
+    sources = Sources.find(data, classes="RightKidney")
+    assert sources.classes == {2: "right kidney"} and not sources.labelling.sparse
+    (labels,), _ = load_cases(sources.train, [], sources.classes, lambda _, x: x, **sources.labelling.reading)
+    np.testing.assert_array_equal(sources.labelling.channels(labels, sources.classes), phantom()[1] == 2)
+    with pytest.raises(InputError, match=r"dataset\.json: no class is named 'livr'"):
+        Sources.find(data, classes="left kidney, livr")
+
+
+@pytest.mark.parametrize(
+    ("patients", "settings", "held_out"),
+    [
+        *((3, {}, 0), (4, {}, 1), (10, {}, 2), (10, {"validation": []}, 0), (10, {"val_fraction": 0}, 0)),
+        *((2, {"val_fraction": 0.2}, 1), (10, {"val_fraction": 0.5, "validation": []}, 5)),
+    ],
+)
+def test_the_share_for_validation_takes_effect_for_listed_cases(patients, settings, held_out):
+    cases = [{"image": f"patient{n}_{phase}.nii"} for n in range(patients) for phase in ("art", "ven")]
+    sources = Sources.find(cases, classes="a", **settings)
+    assert (len(sources.train), len(sources.val)) == (2 * (patients - held_out), 2 * held_out)
+
+
+@pytest.mark.parametrize(
+    ("said", "modality", "refusal"),
+    [
+        ({"modality": {"0": "CT"}}, "CT", None),
+        ({"channel_names": {"0": "noNorm"}}, "MR", None),
+        ({"channel_names": {"0": "T2"}}, "CT", "--modality MR"),
+        ({"Modality": "MRI"}, "CT", "are MR"),
+        ({"modality": ["ct"]}, "MR", "are CT"),
+        ({"modality": {"0": "PET"}}, "CT", "are PET"),
+        ({"channel_names": {"0": "CT", "1": "CT"}}, "CT", "2 channels"),
+    ],
+)
+def test_a_modality_that_the_description_contradicts_is_refused(tmp_path, said, modality, refusal):
+    (tmp_path / "list.json").write_text(json.dumps(said | {"training": [{"image": "a.nii", "label": "b.nii"}]}))
+    with pytest.raises(InputError, match=refusal) if refusal else nullcontext():
+        assert Sources.find(tmp_path / "list.json", classes="a", modality=modality).train

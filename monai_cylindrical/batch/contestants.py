@@ -1,0 +1,146 @@
+"""What `evaluate` scores, a model or a folder of label maps, and how its classes match the data set's."""
+
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+
+from monai_cylindrical.batch.segmenter import Segmenter, with_only
+from monai_cylindrical.classes import Classes, class_id, parse_classes, pick_classes
+from monai_cylindrical.datasets.description import find_description, read_description
+from monai_cylindrical.datasets.labelling import Labelling
+from monai_cylindrical.datasets.labels import Case, names_in, read_labels, renumber
+from monai_cylindrical.datasets.layouts import DataSet
+from monai_cylindrical.datasets.pairing import pair
+from monai_cylindrical.errors import InputError, naming
+from monai_cylindrical.io.discover import scan_name
+from monai_cylindrical.scan import Modality, Scan
+
+
+@dataclass(frozen=True)
+class Match:
+    """The classes that are scored, and how to find them in a data set's labels.
+
+    Attributes:
+        scored: under the ids of what is scored. Empty if nothing names any: each id that occurs is then a class.
+        in_labels: the classes with which the labels are read, under the data set's ids.
+    """
+
+    scored: Classes
+    in_labels: Classes
+    labelling: Labelling
+
+    @classmethod
+    def by_name(cls, scored: Classes, data_set: DataSet, labelling: Labelling) -> "Match":
+        own = data_set.classes or {}
+        ids = {name: class_id(name, own) for name in scored.values()}
+        if unmatched := [repr(name) for name, label in ids.items() if label is None]:
+            raise InputError(
+                f"{data_set.name}: it has no class named {', '.join(unmatched)}; it has {', '.join(own.values())}."
+                " To score only those that both have, name them with --classes"
+            )
+        # Each class of a label map is read, so that an id without a name is noticed. Masks are read only if scored.
+        in_labels = {label: name for label, name in own.items() if data_set.has_ids or label in ids.values()}
+        return cls(scored, in_labels, labelling)
+
+    def reference(self, labels: np.ndarray) -> np.ndarray:
+        """A label of the data set under the ids of what is scored."""
+        ids = {class_id(name, self.in_labels) or 0: label for label, name in (self.scored or self.in_labels).items()}
+        return renumber(labels, ids)
+
+
+class Contestant(Protocol):
+    match: Match
+    modality: Modality | None
+    origin: dict[str, str]  # for `metrics.json`
+
+    def labels(self, case: Case, scan: Scan) -> np.ndarray:
+        """Its label map of a scan, under the ids of `match.scored`."""
+
+
+class ModelContestant:
+    """A model's own predictions."""
+
+    def __init__(
+        self, model: Segmenter, data_set: DataSet, classes: Sequence[str] | str | None, labelling: Labelling
+    ) -> None:
+        self.model = with_only(model, classes)
+        self.modality: Modality | None = model.modality
+        self.origin = {"model": self.model.digest}
+        data_set.check_modality(model.modality)
+        if data_set.classes:
+            self.match = Match.by_name(self.model.classes, data_set, labelling)
+        else:
+            self.match = Match(self.model.classes, model.classes, labelling)
+
+    def labels(self, case: Case, scan: Scan) -> np.ndarray:
+        return self.model.predict(scan).labels
+
+
+class StoredContestant:
+    """Label maps or masks in a folder. They have the data set's ids, unless the folder says otherwise."""
+
+    modality: Modality | None = None
+
+    def __init__(
+        self,
+        folder: Path,
+        data_set: DataSet,
+        names: list[str],
+        classes: Sequence[str] | str | None,
+        labelling: Labelling,
+    ) -> None:
+        if not folder.is_dir():
+            raise InputError(f"{folder}: no such folder")
+        self.folder, self.origin = folder, {"predictions": str(folder)}
+        self.files = _files_by_image(folder, [Path(case["image"]) for case in data_set.to_score], names)
+        self.has_ids = bool((own := _own_classes(folder)) or data_set.has_ids or not data_set.classes)
+        if named := own or data_set.classes:
+            with naming(folder if own else data_set.name):
+                scored = pick_classes(named, classes) if classes else named
+            by_id = Match(scored, named, labelling)
+            self.match = Match.by_name(scored, data_set, labelling) if data_set.classes else by_id
+        else:
+            named = parse_classes(classes) if classes else {label: f"label {label}" for label in range(1, 256)}
+            self.match = Match(named if classes else {}, named, labelling)
+        self.classes = named
+
+    def labels(self, case: Case, scan: Scan) -> np.ndarray:
+        found = self.files[Path(case["image"])]
+        if "problem" in found or "label" not in found:
+            problem = found.get("problem", f"{self.folder} holds no prediction of its name")
+            raise InputError(f"{case['image']}: {problem}")
+        with naming(found["label"]):
+            is_label_map = names_in(found["label"]) is None
+            if is_label_map and not self.has_ids:
+                raise InputError("nothing says which class has which id: put a dataset.json with 'labels' beside it")
+            if not is_label_map and not self.match.scored:
+                raise InputError("its classes have names, but the data set's have none: name its ids with --classes")
+        classes = self.classes if is_label_map else self.match.scored
+        return read_labels(found["label"], scan, classes, **replace(self.match.labelling, ignore=None).reading)
+
+
+def _files_by_image(folder: Path, images: list[Path], names: list[str]) -> dict[Path, Case]:
+    """By the name that `segment` gives a scan's results, or else by that of the scan's own folder, as in KiTS."""
+    by_name = pair(images, list(map(Path, names)), folder, prefer="_seg.nii.gz")
+    by_folder = pair(images, [Path(scan_name(image.absolute().parent)) for image in images], folder)
+    is_unique = len({image.absolute().parent for image in images}) == len(images)
+    found = by_name if any(len(case) > 1 for case in by_name) or not is_unique else by_folder
+    return dict(zip(images, found, strict=True))
+
+
+def _own_classes(folder: Path) -> Classes | None:
+    """As nnU-Net leaves them in `dataset.json` beside its predictions, or `segment` in `volumes.json`."""
+    pairs = set()
+    with suppress(OSError, ValueError, LookupError, TypeError):  # there is none, or it is another tool's
+        scans = json.loads((folder / "volumes.json").read_bytes())["scans"]
+        pairs = {(row["label"], row["class"]) for scan in scans for row in scan["classes"]}
+    if len(dict(pairs)) < len(pairs):
+        raise InputError(f"{folder}: its label maps are of several models, whose ids differ")
+    if pairs:
+        return parse_classes(dict(pairs))
+    return read_description(described).classes if (described := find_description(folder)) else None
