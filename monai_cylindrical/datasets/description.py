@@ -5,6 +5,7 @@ What it says of classes, cases and modality takes effect or is refused. Keys mat
 
 import json
 import re
+import unicodedata
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -114,7 +115,7 @@ def _read_json(path: Path) -> dict[str, Any]:
 def _each_key_once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     content: dict[str, Any] = {}
     for key, value in pairs:
-        if content.setdefault(key, value) != value:
+        if content.setdefault(key, value) is not value and content[key] != value:
             raise ValueError(f"the key {key!r} is given twice")
     return content
 
@@ -193,5 +194,5 @@ def _modality(value: Any) -> str | None:
     channels = list(value.values()) if isinstance(value, dict) else value if isinstance(value, list) else [value]
     if len(channels) > 1:
         raise InputError(f"its scans have {len(channels)} channels ({', '.join(map(str, channels))}); models take one")
-    words = re.findall(r"[^\W_]+", str(channels[0]).casefold())
+    words = re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", str(channels[0])).casefold())
     return next((kind for kind, pattern in _MODALITIES.items() if any(map(pattern.fullmatch, words))), None)

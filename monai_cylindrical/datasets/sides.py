@@ -11,6 +11,7 @@ from monai_cylindrical.scan import Box, Scan, bounding_box
 
 _MARGIN_MM = 40  # how far past the midline a structure without a twin must lie to count as misplaced
 _MIN_BODY_WIDTH_MM = 200  # less than this in view says nothing of where the midline is
+_WHOLE_BODY_WIDTH_MM = 260  # this much in view says enough, even if the scan was cropped to the skin or has arms in it
 _SMALLEST_PART = 0.1  # of a class, for it to count as a second organ and not as a slip of the brush
 _PART_MARGIN_MM = 20  # how far from the midline each of two such parts must lie
 _PARTS_APART_MM = 80  # or from each other, where the midline is not known
@@ -92,7 +93,7 @@ def _centre_mm(mask: np.ndarray, ras_from_ijk: np.ndarray) -> float | None:
 
 
 def _midline_mm(scan: Scan) -> float | None:
-    """The middle of the body from left to right, if the scan shows both flanks."""
+    """The middle of the body from left to right, if the scan shows most of its width or both flanks."""
     steps = np.maximum(1, np.array(scan.voxels.shape) // 64)
     values = scan.hounsfield(tuple(slice(None, None, step) for step in steps))
     right_mm = (np.indices(values.shape).T * steps @ scan.ras_from_ijk[0, :3]).T + scan.ras_from_ijk[0, 3]
@@ -101,6 +102,8 @@ def _midline_mm(scan: Scan) -> float | None:
     in_body = right_mm[values > (darkest + 0.05 * (brightest - darkest) if scan.modality == "MR" else -50)]
     if not in_body.size or np.ptp(in_body) < _MIN_BODY_WIDTH_MM:
         return None
+    if np.ptp(in_body) >= _WHOLE_BODY_WIDTH_MM:
+        return float(in_body.mean())
     bands = np.linspace(right_mm.min(), right_mm.max(), 17)
     body, everything = (np.histogram(values, bands)[0] for values in (in_body, right_mm))
     filled = body / np.maximum(everything, 1)
