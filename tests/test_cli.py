@@ -73,3 +73,33 @@ def test_ctrl_c_stops_the_run_without_a_traceback(model, tmp_path):
     model.on_predict = interrupt
     with pytest.raises(SystemExit, match="130"):
         cli.main(["segment", "x.nii.gz", "-o", "out"])
+
+
+WARNING_LIBRARY = """
+import logging, sys, warnings
+from monai_cylindrical import cli
+from monai_cylindrical.batch import run
+from tests.stand_in import Threshold
+
+def warn(scan):
+    warnings.warn("raw one")
+    logging.getLogger("library").warning("raw two")
+    logging.getLogger("nibabel.global").warning("raw three")
+
+run.load_model = lambda *_: Threshold(on_predict=warn)
+for option in ("--quiet", "--debug"):
+    cli.main(["segment", sys.argv[1], "-o", sys.argv[1] + option, option])
+"""
+
+
+def test_libraries_warn_only_in_the_debug_log(model, tmp_path, pytestconfig):
+    arguments = [sys.executable, "-c", WARNING_LIBRARY, tmp_path / "x.nii.gz"]
+    done = subprocess.run(arguments, capture_output=True, text=True, check=True, cwd=pytestconfig.rootpath)
+    assert (done.stderr, done.stdout.count("raw ")) == ("", 3)
+
+
+def test_a_model_s_name_is_passed_on_as_text(model, monkeypatch):
+    asked = []
+    monkeypatch.setattr(run, "load_model", lambda name, device: asked.append(name) or model)
+    cli.main(["segment", "x.nii.gz", "-o", "out", "--model", "./abdomen"])
+    assert asked == ["./abdomen"]

@@ -2,20 +2,21 @@
 
 import hashlib
 import os
+import secrets
 import shutil
-import tempfile
-import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from monai_cylindrical.errors import InputError
 
 _HIDDEN = ".monai-cylindrical"
-_ABANDONED_AFTER_S = 24 * 3600
 
-Writers = Mapping[str, Callable[[Path], None]]
-"""By a file's name within the output folder, a function that writes it to any path with the same ending."""
+Writers = Mapping[str, Callable[[Path], Sequence[str] | None]]
+"""By a file's name within the output folder, a function that writes it to any path with the same ending.
+
+It may return notes for the user.
+"""
 
 
 def checksum(path: Path) -> str:
@@ -32,8 +33,8 @@ def is_output(path: Path) -> bool:
 class Ledger:
     """A file is ours if its checksum is among those noted for its name.
 
-    A checksum is noted before its file appears and is never struck out. So neither a kill at any moment nor another
-    process that writes to the same folder can make one of our files look like someone else's.
+    A checksum is noted before its file appears and is never struck out. So a kill at any moment cannot make one of our
+    files look like someone else's.
     """
 
     def __init__(self, folder: Path) -> None:
@@ -41,20 +42,19 @@ class Ledger:
         self._staging = folder / _HIDDEN / "staging"
 
     def prepare(self) -> None:
-        """Create the folder, and clear away what killed runs left behind."""
+        """Clear away what killed runs left behind. Call it once, with the folder locked."""
+        shutil.rmtree(self._staging, ignore_errors=True)
         try:
             self._staging.mkdir(parents=True, exist_ok=True)
-            tempfile.TemporaryFile(dir=self._staging).close()
         except OSError as error:
             raise InputError(f"{self.folder}: cannot be used as the output folder: {error.strerror}") from None
-        for stage in self._staging.iterdir():
-            with suppress(OSError):
-                if time.time() - stage.stat().st_mtime > _ABANDONED_AFTER_S:
-                    shutil.rmtree(stage)
 
     def entry(self, topic: str, name: str) -> Path:
         """The hidden file that holds what is known of a name."""
         return self.folder / _HIDDEN / topic / hashlib.sha256(os.fsencode(name)).hexdigest()[:32]
+
+    def entries(self, topic: str) -> list[Path]:
+        return sorted((self.folder / _HIDDEN / topic).glob("[!.]*"))
 
     def owns(self, name: str) -> bool:
         path, entry = self.folder / name, self.entry("written", name)
@@ -70,29 +70,79 @@ class Ledger:
                     "move it, or choose another output folder"
                 )
 
+    def remove(self, names: Iterable[str]) -> None:
+        """Delete those of these files that are ours."""
+        for name in names:
+            with suppress(FileNotFoundError):  # another process of this run was quicker
+                if self.owns(name):
+                    (self.folder / name).unlink()
+
     @contextmanager
-    def publishing(self, writers: Writers) -> Iterator[dict[str, str]]:
-        """Write the files out of sight and yield their checksums. They all move into place when the block ends."""
-        with tempfile.TemporaryDirectory(dir=self._staging) as stage:
-            staged = {name: Path(stage, f"{index}-{Path(name).name[-20:]}") for index, name in enumerate(writers)}
-            for name, write in writers.items():
-                write(staged[name])
-            self.check_free(writers)
-            checksums = {name: checksum(path) for name, path in staged.items()}
-            for name, digest in checksums.items():
-                self._note(name, digest)
-                (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
-            yield checksums
-            for name, path in staged.items():
+    def staging(self) -> Iterator["Stage"]:
+        """A place to write files out of sight. They all move into place if the block ends without an error."""
+        # Not a temporary folder of the system's: on Windows, files from one stay private to their owner.
+        stage = Stage(self, self._staging / secrets.token_hex(8))
+        stage.folder.mkdir()
+        try:
+            yield stage
+            for name, path in stage.files.items():
                 path.replace(self.folder / name)
+        finally:
+            shutil.rmtree(stage.folder, ignore_errors=True)
 
     def publish(self, writers: Writers) -> None:
-        with self.publishing(writers):
-            pass
+        with self.staging() as stage:
+            stage.add(writers)
 
-    def _note(self, name: str, digest: str) -> None:
+    def note(self, name: str, digest: str) -> None:
+        """Remember that a file of this name and checksum is ours."""
         entry = self.entry("written", name)
         entry.parent.mkdir(exist_ok=True)
         with entry.open("a") as file:
             print(digest, file=file, flush=True)
             os.fsync(file.fileno())
+
+
+class Stage:
+    """Files that wait to move into an output folder.
+
+    Attributes:
+        files: where each waits, by its name within the output folder.
+        notes: what their writers had to say.
+    """
+
+    def __init__(self, ledger: Ledger, folder: Path) -> None:
+        self.ledger, self.folder = ledger, folder
+        self.files: dict[str, Path] = {}
+        self.notes: list[str] = []
+
+    def add(self, writers: Writers) -> dict[str, str]:
+        """Write all of these files and return their checksums, or raise and keep none of them."""
+        staged = {name: self.folder / f"{secrets.token_hex(4)}-{Path(name).name[-20:]}" for name in writers}
+        checksums, notes = {}, list[str]()
+        try:
+            for name, path in staged.items():
+                with _naming_output(self.ledger.folder / name):
+                    notes += writers[name](path) or ()
+                    checksums[name] = checksum(path)
+            self.ledger.check_free(writers)
+            for name, digest in checksums.items():
+                with _naming_output(self.ledger.folder / name):
+                    self.ledger.note(name, digest)
+                    (self.ledger.folder / name).parent.mkdir(parents=True, exist_ok=True)
+        except Exception:
+            for path in staged.values():  # on a full disk, the other files need the room
+                path.unlink(missing_ok=True)
+            raise
+        self.files |= staged
+        self.notes += notes
+        return checksums
+
+
+@contextmanager
+def _naming_output(path: Path) -> Iterator[None]:
+    """Let an error name the file that the user expects. For a full disk, the system names none."""
+    try:
+        yield
+    except OSError as error:
+        raise OSError(error.errno, error.strerror or str(error), str(path)) from error

@@ -3,13 +3,12 @@
 import logging
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 
 from monai_cylindrical.batch.ledger import is_output
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.io.appearance import folded
-from monai_cylindrical.io.discover import extension, find_scans, scan_name, source_files
+from monai_cylindrical.io.discover import extension, find_scans, on_disk, scan_name, source_files, why_no_scan
 
 logger = logging.getLogger(__name__)
 
@@ -21,21 +20,12 @@ def find_inputs(inputs: Sequence[Path]) -> list[Path]:
     scans = [scan for scan in find_scans(inputs) if not all(map(is_output, source_files(scan)))]
     if not scans:
         raise InputError(f"{', '.join(map(str, inputs))}: found only results of an earlier run, and no scans")
-    others = [scan for scan in scans if scan not in inputs and scan.is_dir() and _holds_no_slices(scan)]
+    others = {scan: why for scan in scans if scan not in inputs and (why := why_no_scan(scan))}
     if len(others) == len(scans):
         return scans  # each is then refused, with what it holds
-    for other in others:
-        logger.warning("%s: left out, as it holds only localisers, reports or other DICOM that is not a scan", other)
+    for other, why in others.items():
+        logger.warning("%s: left out, as %s", other, why)
     return [scan for scan in scans if scan not in others]
-
-
-def _holds_no_slices(folder: Path) -> bool:
-    """An export from a PACS has such folders beside the series. A damaged one is left for the reader to refuse."""
-    from monai_cylindrical.io.dicom_files import read_frames
-
-    with suppress(InputError):
-        return all(isinstance(read_frames(file), str) for file in source_files(folder))
-    return False
 
 
 def distinct_names(scans: Sequence[Path]) -> list[str]:
@@ -46,7 +36,7 @@ def distinct_names(scans: Sequence[Path]) -> list[str]:
     >>> distinct_names([Path("a/imaging.nii.gz"), Path("b/imaging.nii.gz"), Path("x.nii"), Path("x.nrrd")])
     ['a_imaging', 'b_imaging', 'x_nii', 'x_nrrd']
     """
-    places = [(scan.absolute().parent.resolve(), scan_name(scan).lstrip(".") or "scan") for scan in scans]
+    places = [(on_disk(scan).absolute().parent.resolve(), scan_name(scan).lstrip(".") or "scan") for scan in scans]
     in_folder = Counter((folder, folded(name)) for folder, name in places)
     parts = [
         (*folder.parts[1:], name + extension(scan).replace(".", "_") if in_folder[folder, folded(name)] > 1 else name)

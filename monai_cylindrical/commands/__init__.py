@@ -9,5 +9,5 @@ def add_command(commands: Any, name: str, purpose: str) -> argparse.ArgumentPars
     command = commands.add_parser(name, help=purpose, description=f"{purpose[0].upper()}{purpose[1:]}.")
     level = {"dest": "log_level", "action": "store_const", "default": logging.INFO}
     command.add_argument("-q", "--quiet", const=logging.WARNING, help="log only notes and errors", **level)
-    command.add_argument("--debug", const=logging.DEBUG, help="log the traceback of each scan that fails", **level)
+    command.add_argument("--debug", const=logging.DEBUG, help="also log tracebacks and libraries' warnings", **level)
     return command

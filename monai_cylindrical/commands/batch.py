@@ -8,14 +8,17 @@ from monai_cylindrical.commands import add_command
 
 
 def add_commands(commands: Any) -> None:
-    segment = add_command(commands, "segment", "write label maps, volumes and previews for CT scans")
+    segment = add_command(commands, "segment", "write label maps, volumes and previews for scans")
     segment.add_argument("inputs", nargs="+", type=Path, metavar="SCAN_OR_FOLDER", help="NIfTI, NRRD, MetaImage, DICOM")
     _add_output_and_model(segment)
+    segment.add_argument("--classes", metavar="NAMES", help="segment only these, as in 'liver, spleen'")
     outputs = segment.add_argument_group("optional outputs")
     outputs.add_argument("--masks", action="store_true", help="a mask for each class")
     outputs.add_argument("--probabilities", action="store_true", help="a probability map for each class")
     outputs.add_argument("--seg-nrrd", action="store_true", help="a segmentation for 3D Slicer")
     outputs.add_argument("--dicom-seg", action="store_true", help="a DICOM SEG for each DICOM scan")
+    outputs.add_argument("--rtstruct", action="store_true", help="a radiotherapy structure set for each DICOM scan")
+    outputs.add_argument("--dicom-tags", action="store_true", help="patient id, date, series and UIDs in the table")
     outputs.add_argument("--no-previews", dest="previews", action="store_false", help="draw no pictures")
 
     evaluate = add_command(commands, "evaluate", "score a model, or another tool's label maps, on labelled scans")

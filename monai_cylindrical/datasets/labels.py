@@ -1,6 +1,6 @@
 """Label maps as people have them, checked and put on their scan's grid."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from monai_cylindrical.datasets.fit import check_fit
 from monai_cylindrical.datasets.labelling import Labelling
 from monai_cylindrical.datasets.sides import check_sides
 from monai_cylindrical.errors import InputError, naming
-from monai_cylindrical.io.discover import scan_name, scans_under
+from monai_cylindrical.io.discover import is_dicom, scan_name, scans_under, visible
 from monai_cylindrical.io.nrrd import read_segments, segment_names
 from monai_cylindrical.io.read import read_scan, read_stored
 from monai_cylindrical.scan import Modality, Scan, bounding_box
@@ -49,8 +49,9 @@ def read_labels(label: Label, scan: Scan, classes: Classes, **labelling: Any) ->
     """Class ids as uint8, on the scan's grid and in its axis order.
 
     Args:
-        label: a label map, a 3D Slicer segmentation, or one mask a class: a folder of files named after the
-            classes, or paths by class name. Where masks or segments overlap, the smaller one wins.
+        label: a label map; a 3D Slicer segmentation; an RTSTRUCT or DICOM SEG, or a folder of them; or one mask a
+            class: a folder of files named after the classes, or paths by class name. Where masks or segments overlap,
+            the smaller one wins.
         labelling: fields of `Labelling`. Its `ignore` or `scribbled_background` id is passed through, and is given to
             a segment or mask named "ignore" or "background".
     """
@@ -61,6 +62,8 @@ def read_labels(label: Label, scan: Scan, classes: Classes, **labelling: Any) ->
     if isinstance(label, Mapping):
         return _read_masks(label.items(), scan.path or "label", scan, classes, extra)
     path = Path(label)
+    if files := dicom_labels(path):
+        return _read_structures(files, path, scan, classes, extra)
     if path.is_dir():
         return _read_masks(((scan_name(mask), mask) for mask in scans_under(path)), path, scan, classes, extra)
     with naming(path):
@@ -82,9 +85,22 @@ def names_in(label: Label) -> list[str] | None:
     """The names of a label's masks or segments. None for a label map, which has only ids."""
     if isinstance(label, Mapping):
         return list(map(str, label))
+    if files := dicom_labels(Path(label)):
+        from monai_cylindrical.io.dicom_labels import structure_names
+
+        return [name for file in files for name in structure_names(file)]
     if Path(label).is_dir():
         return list(map(scan_name, scans_under(Path(label))))
     return segment_names(Path(label)) or None
+
+
+def dicom_labels(path: Path) -> list[Path]:
+    """The RTSTRUCT and DICOM SEG files in a folder, or the file itself if it is one."""
+    if not (files := list(filter(is_dicom, visible(path) if path.is_dir() else [path]))):
+        return []
+    from monai_cylindrical.io.dicom_labels import is_dicom_label  # pydicom is slow to import
+
+    return list(filter(is_dicom_label, files))
 
 
 def renumber(labels: np.ndarray, new_ids: Mapping[int, int]) -> np.ndarray:
@@ -126,11 +142,37 @@ def _read_mask(path: Path, scan: Scan, ignore: int | None) -> np.ndarray:
         return align(mask, stored.ras_from_ijk, scan)
 
 
-def _read_segmentation(path: Path, names: list[str], scan: Scan, classes: Classes, extra: Classes) -> np.ndarray:
+def _ids_of_segments(names: list[str], classes: Classes, extra: Classes) -> list[int | None]:
+    """A class without a segment is absent from the scan, unless another segment may be it under a different name."""
     ids = [class_id(name, extra | classes) for name in names]
     if None in ids and (missing := [name for label, name in classes.items() if label not in ids]):
         others = [name for name, label in zip(names, ids, strict=True) if label is None]
-        raise InputError(f"no segment is named {_some(missing)}, and no class is named {_some(others)}")
+        raise InputError(
+            f"no segment is named {_some(missing)}, and no class is named {_some(others)}."
+            " Rename it or, if the patient lacks it, add an empty one"
+        )
+    return ids
+
+
+def _read_structures(files: list[Path], source: Path, scan: Scan, classes: Classes, extra: Classes) -> np.ndarray:
+    from monai_cylindrical.io.dicom_labels import read_structures
+
+    def masks(ids: dict[str, int]) -> Iterator[tuple[int, np.ndarray]]:
+        file_of: dict[int, Path] = {}
+        for file in files:
+            for name, mask in read_structures(file, scan, ids):
+                if (first := file_of.setdefault(ids[name], file)) != file:
+                    raise InputError(f"both {first.name} and {file.name} hold {name!r}: keep one")
+                yield ids[name], mask
+
+    with naming(source):
+        names = names_in(source) or []
+        named = zip(names, _ids_of_segments(names, classes, extra), strict=True)
+        return _merge(masks({name: label for name, label in named if label}), scan, None)
+
+
+def _read_segmentation(path: Path, names: list[str], scan: Scan, classes: Classes, extra: Classes) -> np.ndarray:
+    ids = _ids_of_segments(names, classes, extra)
     segments = zip(ids, read_segments(path), strict=True)
     masks = ((label, align(mask.voxels, mask.ras_from_ijk, scan)) for label, mask in segments if label)
     return _merge(masks, scan, None)

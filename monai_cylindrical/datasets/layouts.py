@@ -10,9 +10,9 @@ from pathlib import Path
 from monai_cylindrical.classes import Classes, name_key, parse_classes
 from monai_cylindrical.datasets.description import Description, Part, find_description, part_named, read_description
 from monai_cylindrical.datasets.labels import Case, names_in
-from monai_cylindrical.datasets.pairing import case_folders, pair, warn_of_lone_labels
+from monai_cylindrical.datasets.pairing import case_folders, dicom_cases, pair, warn_of_lone_labels
 from monai_cylindrical.errors import InputError, naming
-from monai_cylindrical.io.discover import extension, scan_name, scans_under, visible
+from monai_cylindrical.io.discover import extension, scan_name, scans_under, visible, why_no_scan
 
 logger = logging.getLogger(__name__)
 
@@ -78,7 +78,7 @@ def find_dataset(source: Source) -> DataSet:
     if not (training or validation or test):
         raise InputError(
             f"{path}: no labelled scans found; expected images/ and labels/, imagesTr/ and labelsTr/, a folder for"
-            " each case, or a datalist with a 'training' list"
+            " each case, DICOM with an RTSTRUCT or SEG, or a datalist with a 'training' list"
         )
     if both := {_place(case) for case in training} & {_place(case) for case in parts["test"]}:
         raise InputError(f"{listing}: {min(both)} is listed both for training and for testing")
@@ -97,9 +97,13 @@ def _lying_in(root: Path, has_training_list: bool) -> dict[Part, list[Case]]:
             if inner := find_description(folder):
                 raise InputError(f"{inner}: put this description in {root}, or give {folder} as the data set")
             cases += _paired_cases(folder) or case_folders(_subfolders(folder))
+        labelled = sum("label" in case for case in cases)
+        if not _image_and_label_folders(root) and not 0 < labelled == len(cases):
+            exported = dicom_cases(root)
+            cases = exported if len(exported) > labelled else cases
     parts: dict[Part, list[Case]] = {}
     for case in cases:
-        named = (part_named(name) for name in Path(case["image"]).parent.relative_to(root).parts)
+        named = (part_named(name) for name in Path(case["image"]).relative_to(root).parts[:-1])
         parts.setdefault(next(filter(None, named), "training"), []).append(case)
     return parts
 
@@ -124,7 +128,7 @@ def _paired_cases(root: Path) -> list[Case]:
     if not (folders := _image_and_label_folders(root)):
         return []
     images, labels = folders
-    scans = [scan for scan in scans_under(images) if not scan.is_relative_to(root / "labels")]
+    scans = [scan for scan in scans_under(images) if not scan.is_relative_to(root / "labels") and not why_no_scan(scan)]
     names = [Path(*scan.relative_to(images).parts[:-1], scan_name(scan)) for scan in scans]
     cases = pair(scans, names, labels)
     return [case for case in cases if len(case) > 1 or not _is_studies(root)]  # most studies still wait for a label

@@ -13,7 +13,8 @@ import numpy as np
 
 from monai_cylindrical.datasets.labels import Case
 from monai_cylindrical.errors import InputError
-from monai_cylindrical.io.discover import is_dicom, scan_name, source_files
+from monai_cylindrical.io.dicom import dicom_tags
+from monai_cylindrical.io.discover import on_disk, scan_name, source_files
 from monai_cylindrical.scan import Scan
 
 Marks = dict[str, object]
@@ -42,7 +43,7 @@ def patient_name(path: str | Path) -> str:
     >>> patient_name("a/Patient07_arterial.nii"), patient_name("kits/case_00003/imaging.nii.gz")
     ('patient07', 'case_00003')
     """
-    path = Path(os.path.abspath(path))  # noqa: PTH100 (a link keeps its own name)
+    path = Path(os.path.abspath(on_disk(path)))  # noqa: PTH100 (a link keeps its own name)
     name = _own_name(path)
     if named := _PATIENT.match(name):
         return named[0]
@@ -88,12 +89,7 @@ def patient_marks(cases: Sequence[Case]) -> list[Marks]:
 
 def dicom_patient(path: str | Path) -> str | None:
     """The patient id of a DICOM scan, unless it is one that anonymisers give to everybody."""
-    files = source_files(path)
-    if not files or not is_dicom(files[0]):
-        return None
-    from monai_cylindrical.io.dicom_files import patient_id
-
-    identifier = patient_id(files[0])
+    identifier = dicom_tags(path).get("patient_id", "")
     return None if _ANONYMOUS.fullmatch(identifier.casefold()) else identifier
 
 

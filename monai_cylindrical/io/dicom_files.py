@@ -5,7 +5,6 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -112,14 +111,8 @@ def sop_class(header: Dataset) -> Any:
     return kind
 
 
-def patient_id(file: Path) -> str:
-    with parsing(file.name):
-        return text(read_header(lambda: file.open("rb"))[0], "PatientID")
-
-
-def read_frames(file: Any, opener: Opener | None = None) -> list[Frame] | str:
+def read_frames(file: str, opener: Opener) -> list[Frame] | str:
     """A file's slices without their pixels or, if it is no part of a volume, a word for what it is."""
-    opener = opener or (lambda: file.open("rb"))
     with parsing(file):
         header, has_pixels = read_header(opener)
         kind, image_type = sop_class(header), _image_type(header)

@@ -1,34 +1,75 @@
-"""One self-contained web page for a run, with the scans that need a look first."""
+"""A web page for a cohort. It holds the table's data, and loads a preview from beside it only when that is shown."""
 
 import base64
+import hashlib
+import os
 from importlib.resources import files
 from pathlib import Path
+from typing import Any
+from urllib.parse import quote
 
 import jinja2
 
 from monai_cylindrical import __version__
+from monai_cylindrical.classes import name_key
 from monai_cylindrical.io.appearance import colour
 from monai_cylindrical.io.atomic import atomic_path
 from monai_cylindrical.reports.results import Run, ScanResult
+from monai_cylindrical.reports.tables import DIGEST_SHOWN
 
 
 def write_page(path: Path, run: Run) -> None:
-    """Stream the page to its file, so that only one preview is in memory at a time."""
-    source = files("monai_cylindrical.reports").joinpath("page.html").read_text(encoding="utf-8")
-    template = jinja2.Template(source, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
-    scans = sorted(run.scans, key=_concern, reverse=True)
-    with atomic_path(path) as partial, partial.open("w", encoding="utf-8", errors="backslashreplace") as file:
-        file.writelines(template.generate(run=run, scans=scans, version=__version__, colour=colour, embed=_embed))
+    """The page belongs in `run.output_dir`, and moves with that folder."""
+    source, style, script = (
+        files("monai_cylindrical.reports").joinpath(f"page.{kind}").read_text(encoding="utf-8")
+        for kind in ("html", "css", "js")
+    )
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    page = environment.from_string(source).render(
+        cohort=_cohort(run),
+        models=sorted({scan.model[:DIGEST_SHOWN] for scan in run.scans if scan.model}),
+        version=__version__,
+        style=style,
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),  # no other script may run
+    )
+    with atomic_path(path) as partial:
+        partial.write_text(page, encoding="utf-8")
+
+
+def _cohort(run: Run) -> dict[str, Any]:
+    """What page.js shows. A measure is a list, which keeps the page small: see `readMeasure` there."""
+    organs: dict[tuple[int, str], int] = {}
+    columns: dict[object, dict[str, Any]] = {}
+    for each in (each for scan in run.scans for each in scan.measures):
+        if (each.label, each.name) not in organs:  # two models may have one organ under two ids or spellings
+            new = {"index": len(columns), "name": each.name, "colour": colour(each.label)}
+            organs[each.label, each.name] = columns.setdefault(name_key(each.name), new)["index"]
+    scans = [
+        {
+            "name": scan.name,
+            "source": str(scan.source),
+            "failed": scan.status == "failed",
+            "error": scan.error,
+            "notes": scan.notes,
+            "tags": scan.tags,
+            "model": scan.model and scan.model[:DIGEST_SHOWN],
+            "preview": scan.preview and quote(os.fsencode(scan.preview.relative_to(run.output_dir).as_posix())),
+            "measures": [
+                [organs[m.label, m.name], m.volume_ml, m.mean_hu, m.longest_diameter_mm, m.doubt, *m.flags]
+                for m in scan.measures
+            ],
+        }
+        for scan in sorted(run.scans, key=_concern, reverse=True)
+    ]
+    return {"organs": list(columns.values()), "tags": run.tag_names, "scans": scans}
 
 
 def _concern(scan: ScanResult) -> tuple[bool, bool, bool, float]:
     return (
-        scan.status == "failed",
+        bool(scan.error),
         any(measures.uncertain for measures in scan.measures),
         any(measures.flags for measures in scan.measures),
         max((measures.doubt or 0 for measures in scan.measures), default=0),
     )
-
-
-def _embed(preview: Path) -> str:
-    return f"data:image/jpeg;base64,{base64.b64encode(preview.read_bytes()).decode()}"

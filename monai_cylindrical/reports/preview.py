@@ -1,8 +1,11 @@
-"""A picture of a result: outlines on an axial and a coronal view.
+"""A picture of a result: outlines on an axial and a coronal view, and a close-up of each class that needs a look.
 
 The views are sampled in the patient's frame, so the way that a file stores its voxels cannot mirror or turn them.
 """
 
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cache
 from io import BytesIO
 from itertools import product
 from pathlib import Path
@@ -17,55 +20,116 @@ from monai_cylindrical.scan import Scan
 from monai_cylindrical.segmentation.prediction import Prediction
 
 VIEW_PIXELS = 384
-_WINDOW_HU = (-125, 275)
-_LEGEND_COLUMNS, _LEGEND_ROW_PIXELS = 4, 22
-# For each view: the RAS axis that points up, the one that it is cut across, and the letters for top and bottom.
-_VIEWS = ((1, 2, "A", "P"), (2, 1, "S", "I"))
+_COLUMNS = 4  # of the legend and of the close-ups
+_CLOSE_UP_PIXELS, _LEGEND_ROW_PIXELS = 2 * VIEW_PIXELS // _COLUMNS, 22
+_NARROWEST_CLOSE_UP_MM = 100
+_WINDOW_HU = (-125.0, 275.0)
 
 
-def write_preview(path: Path | str, prediction: Prediction, scan: Scan) -> None:
+@dataclass(frozen=True)
+class _Plane:
+    """The RAS axis that points up, the one that the plane cuts across, and the letters for its top and bottom."""
+
+    up: int
+    across: int
+    top: str
+    bottom: str
+
+
+_AXIAL, _CORONAL = _Plane(1, 2, "A", "P"), _Plane(2, 1, "S", "I")
+
+
+def write_preview(path: Path | str, prediction: Prediction, scan: Scan, close_ups: Collection[int] = ()) -> None:
     """Write the picture as a PNG if the name says so, or else as a JPEG, which is much smaller."""
     kind = "PNG" if Path(path).suffix.lower() == ".png" else "JPEG"
     encoded = BytesIO()  # Pillow does not notice when a full disk cuts its own last write short
-    draw_preview(prediction, scan).save(encoded, kind, quality=85, subsampling=0)
+    draw_preview(prediction, scan, close_ups).save(encoded, kind, quality=85, subsampling=0)
     with atomic_path(path) as partial:
         partial.write_bytes(encoded.getvalue())
 
 
-def draw_preview(prediction: Prediction, scan: Scan) -> Image.Image:
-    """The two views, with the patient's right on the left as radiologists read them, above a legend."""
-    legend_rows = -(-len(prediction.classes) // _LEGEND_COLUMNS)
-    picture = Image.new("RGB", (2 * VIEW_PIXELS, VIEW_PIXELS + legend_rows * _LEGEND_ROW_PIXELS))
-    draw, font = ImageDraw.Draw(picture), ImageFont.load_default(15)
+def draw_preview(prediction: Prediction, scan: Scan, close_ups: Collection[int] = ()) -> Image.Image:
+    """The two views, with the patient's right on the left as radiologists read them, above a legend.
+
+    Below that, each id in `close_ups` that was found is shown on the axial slice where it is largest.
+    """
+    organs_ras, window = _points_in_each_class(prediction, scan), _window(scan)
+    close_ups = [label for label in prediction.classes if label in close_ups and label in organs_ras]
+    close_ups_top = VIEW_PIXELS + -(-len(prediction.classes) // _COLUMNS) * _LEGEND_ROW_PIXELS
+    picture = Image.new("RGB", (2 * VIEW_PIXELS, close_ups_top + -(-len(close_ups) // _COLUMNS) * _CLOSE_UP_PIXELS))
+    draw = ImageDraw.Draw(picture)
     corners_ras = apply_affine(scan.ras_from_ijk, list(product(*((-0.5, n - 0.5) for n in scan.voxels.shape))))
-    organs_ras = _points_in_each_class(prediction, scan)
-    for index, (up, across, top, bottom) in enumerate(_VIEWS):
+    for index, plane in enumerate((_AXIAL, _CORONAL)):
         centre_ras = (corners_ras.min(axis=0) + corners_ras.max(axis=0)) / 2
         if organs_ras:
-            centre_ras[across] = _best_level_mm([points[:, across] for points in organs_ras])
-        width_mm = np.ptp(corners_ras, axis=0)[[0, up]].max()
-        x, middle, far = index * VIEW_PIXELS, VIEW_PIXELS // 2, VIEW_PIXELS - 12
-        picture.paste(_view(prediction.labels, scan, centre_ras, up, width_mm), (x, 0))
-        marks = {"R": (12, middle), "L": (far, middle), top: (middle, 12), bottom: (middle, far)}
-        for letter, (dx, y) in marks.items():
-            draw.text((x + dx, y), letter, "white", font, anchor="mm", stroke_width=2, stroke_fill="black")
+            centre_ras[plane.across] = _best_level_mm([points[:, plane.across] for points in organs_ras.values()])
+        width_mm = np.ptp(corners_ras, axis=0)[[0, plane.up]].max()
+        view = _view(prediction.labels, scan, window, plane, centre_ras, width_mm, VIEW_PIXELS)
+        _mark(view, {"R": (0, 1), "L": (2, 1), plane.top: (1, 0), plane.bottom: (1, 2)})
+        picture.paste(view, (index * VIEW_PIXELS, 0))
     draw.line((VIEW_PIXELS, 0, VIEW_PIXELS, VIEW_PIXELS - 1), "grey", 2)
     for index, (label, name) in enumerate(prediction.classes.items()):
-        row, column = divmod(index, _LEGEND_COLUMNS)
-        corner = (8 + column * picture.width // _LEGEND_COLUMNS, VIEW_PIXELS + 2 + row * _LEGEND_ROW_PIXELS)
-        draw.text(corner, f"{label} {one_line(name)[:22]}", colour(label), font)
+        row, column = divmod(index, _COLUMNS)
+        corner = (8 + column * _CLOSE_UP_PIXELS, VIEW_PIXELS + 2 + row * _LEGEND_ROW_PIXELS)
+        _write_name(draw, corner, label, name)
+    for index, label in enumerate(close_ups):
+        view = _view(prediction.labels, scan, window, _AXIAL, *_framing(organs_ras[label]), _CLOSE_UP_PIXELS)
+        _mark(view, {"R": (0, 1), "L": (2, 1)})
+        own = ImageDraw.Draw(view)
+        own.rectangle((0, 0, view.width - 1, view.height - 1), outline="grey")
+        _write_name(own, (8, 4), label, prediction.classes[label])
+        row, column = divmod(index, _COLUMNS)
+        picture.paste(view, (column * _CLOSE_UP_PIXELS, close_ups_top + row * _CLOSE_UP_PIXELS))
     return picture
 
 
-def _points_in_each_class(prediction: Prediction, scan: Scan) -> list[np.ndarray]:
+@cache
+def _font() -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+    return ImageFont.load_default(15)
+
+
+def _write_name(draw: ImageDraw.ImageDraw, corner: tuple[int, int], label: int, name: str) -> None:
+    draw.text(corner, f"{label} {one_line(name)[:23]}", colour(label), _font(), stroke_width=2, stroke_fill="black")
+
+
+def _mark(view: Image.Image, letters: dict[str, tuple[int, int]]) -> None:
+    """Write each letter at its column and row of a grid of three by three."""
+    places = (12, view.width // 2, view.width - 12)
+    for letter, (column, row) in letters.items():
+        at = (places[column], places[row])
+        ImageDraw.Draw(view).text(at, letter, "white", _font(), anchor="mm", stroke_width=2, stroke_fill="black")
+
+
+def _window(scan: Scan) -> tuple[float, float]:
+    """The values that are drawn black and white. MR has no fixed scale."""
+    if scan.modality != "MR":
+        return _WINDOW_HU
+    values = scan.hounsfield(tuple(slice(None, None, max(1, count // 48)) for count in scan.voxels.shape))
+    low, high = np.quantile(values, [0.01, 0.999]).tolist()
+    return low, high if high > low else low + 1
+
+
+def _framing(points_ras: np.ndarray) -> tuple[np.ndarray, float]:
+    """The centre and the width in millimetres of an axial view that passes through one of these voxels for certain."""
+    level_mm = _best_level_mm([points_ras[:, 2]])
+    on_level = points_ras[np.abs(points_ras[:, 2] - level_mm) < 1]
+    low, high = on_level.min(axis=0), on_level.max(axis=0)
+    width_mm = max(1.5 * (high - low).max(), _NARROWEST_CLOSE_UP_MM)
+    voxel, pixel_mm = on_level[on_level[:, 2] == level_mm][0], width_mm / _CLOSE_UP_PIXELS
+    pixels_away = np.floor(((low + high) / 2 - voxel)[:2] / pixel_mm) + 0.5  # so that a pixel's centre is on the voxel
+    return np.array([*(voxel[:2] + pixels_away * pixel_mm), level_mm]), width_mm
+
+
+def _points_in_each_class(prediction: Prediction, scan: Scan) -> dict[int, np.ndarray]:
     """A few thousand voxels of each class that was found, in RAS millimetres."""
-    points = []
+    points = {}
     for label, region in prediction.regions.items():
         mask = prediction.labels[region.box] == label
         if len(found := np.flatnonzero(mask)):
             chosen = np.random.default_rng(0).choice(found, 4000)
             start = [range(n)[part].start for n, part in zip(scan.voxels.shape, region.box, strict=True)]
-            points.append(apply_affine(scan.ras_from_ijk, np.transpose(np.unravel_index(chosen, mask.shape)) + start))
+            ijk = np.transpose(np.unravel_index(chosen, mask.shape)) + start
+            points[label] = apply_affine(scan.ras_from_ijk, ijk)
     return points
 
 
@@ -76,15 +140,23 @@ def _best_level_mm(levels_mm: list[np.ndarray]) -> float:
     return candidates[np.sqrt(counts / counts.max(axis=1, keepdims=True)).sum(axis=0).argmax()]
 
 
-def _view(labels: np.ndarray, scan: Scan, centre_ras: np.ndarray, up: int, width_mm: float) -> Image.Image:
-    ijk_from_ras = np.linalg.inv(scan.ras_from_ijk)
-    falling_mm = (0.5 - (np.arange(VIEW_PIXELS) + 0.5) / VIEW_PIXELS) * width_mm
-    inside, nearest = np.ones((VIEW_PIXELS, VIEW_PIXELS), bool), []
+def _view(
+    labels: np.ndarray,
+    scan: Scan,
+    window: tuple[float, float],
+    plane: _Plane,
+    centre_ras: np.ndarray,
+    width_mm: float,
+    size: int,
+) -> Image.Image:
+    ijk_from_ras, up = np.linalg.inv(scan.ras_from_ijk), plane.up
+    falling_mm = (0.5 - (np.arange(size) + 0.5) / size) * width_mm
+    inside, nearest = np.ones((size, size), bool), []
     for row, length in zip(ijk_from_ras, labels.shape, strict=False):
         index = np.rint(row @ (*centre_ras, 1) + np.add.outer(row[up] * falling_mm, row[0] * falling_mm)).astype(int)
         inside &= (index >= 0) & (index < length)
         nearest.append(index.clip(0, length - 1))
-    low, high = _WINDOW_HU
+    low, high = window
     grey = (scan.hounsfield(tuple(nearest)).clip(low, high) - low) * (255 / (high - low)) * inside
     pixels = np.array(Image.fromarray(grey.astype(np.uint8)).convert("RGB"))
     cut = labels[tuple(nearest)] * inside

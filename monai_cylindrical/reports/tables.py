@@ -3,7 +3,7 @@
 import csv
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, fields
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,9 @@ from monai_cylindrical import __version__
 from monai_cylindrical.io.appearance import one_line
 from monai_cylindrical.io.atomic import atomic_path
 from monai_cylindrical.reports.measures import Measures
-from monai_cylindrical.reports.results import Run
+from monai_cylindrical.reports.results import Run, ScanResult
+
+DIGEST_SHOWN = 12  # characters: enough to tell models apart
 
 _CLASS_COLUMNS = ["class" if field.name == "name" else field.name for field in fields(Measures)]
 
@@ -32,30 +34,34 @@ def write_json(path: Path, content: Any) -> None:
 def write_volumes_csv(path: Path, run: Run) -> None:
     """One row for each scan and class, and one for each scan that failed."""
     rows = (
-        {"scan": scan.name, **columns, "source": str(scan.source), "notes": " | ".join(scan.notes), "error": scan.error}
+        {"scan": scan.name, **scan.tags, **columns, **_about(scan), "notes": " | ".join(scan.notes)}
         for scan in run.scans
         for columns in [_columns(measures) for measures in scan.measures] or [{}]
     )
-    write_csv(path, ["scan", *_CLASS_COLUMNS, "source", "notes", "error"], rows)
+    write_csv(path, ["scan", *_CLASS_COLUMNS, "source", "notes", "error", "model", *run.tag_names], rows)
 
 
 def write_volumes_json(path: Path, run: Run) -> None:
     scans = [
         {
             "scan": scan.name,
-            "source": str(scan.source),
+            **scan.tags,
             "label_map": scan.label_map.name if scan.label_map else None,
             "classes": [_columns(measures) for measures in scan.measures],
             "notes": scan.notes,
-            "error": scan.error,
+            **_about(scan),
         }
         for scan in run.scans
     ]
     write_json(path, {"version": __version__, "model": run.model_digest, "scans": scans})
 
 
+def _about(scan: ScanResult) -> dict[str, Any]:
+    return {"source": str(scan.source), "error": scan.error, "model": scan.model and scan.model[:DIGEST_SHOWN]}
+
+
 def _columns(measures: Measures) -> dict[str, Any]:
-    return dict(zip(_CLASS_COLUMNS, asdict(measures).values(), strict=True))
+    return dict(zip(_CLASS_COLUMNS, vars(measures).values(), strict=True))
 
 
 def _cell(value: Any) -> Any:

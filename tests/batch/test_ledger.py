@@ -1,7 +1,5 @@
 """Whole files or none, when the process is killed or the disk fills up."""
 
-import itertools
-import os
 import signal
 import subprocess
 import sys
@@ -38,7 +36,12 @@ for fatal in itertools.count():
 """
 
 
-def test_a_kill_at_any_step_leaves_whole_files_and_a_rerun_finishes(tmp_path, pytestconfig):
+def version_of(out, name):
+    content = (out / name).read_bytes()
+    return next((whole for whole in ("old", "new") if (out.parent / whole / name).read_bytes() == content), None)
+
+
+def test_a_kill_at_any_step_leaves_whole_files_and_no_outdated_table_and_a_rerun_finishes(tmp_path, pytestconfig):
     scan, names = tmp_path / "x.nii", ("x_seg.nii.gz", "previews/x.jpg", "volumes.csv", "volumes.json", "report.html")
     save_blocks(scan)
     segment(scan, tmp_path / "old", model=Threshold())
@@ -47,21 +50,24 @@ def test_a_kill_at_any_step_leaves_whole_files_and_a_rerun_finishes(tmp_path, py
     subprocess.run([sys.executable, "-c", KILLED_RUNS, scan, tmp_path / "old"], check=True, cwd=pytestconfig.rootpath)
     killed = list(tmp_path.glob("old-*"))
     assert len(killed) > len(names)
-    for out, name in itertools.product(killed, names):
-        assert (out / name).read_bytes() in [(tmp_path / whole / name).read_bytes() for whole in ("old", "new")]
+    for out in killed:
+        versions = {name: version_of(out, name) for name in names if (out / name).exists()}
+        assert None not in versions.values()
+        assert {versions[name] for name in names[2:] if name in versions} <= {versions["x_seg.nii.gz"]}
     for out in killed:
         run = segment(scan, out, model=Threshold())
         np.testing.assert_array_equal(nib.load(run.scans[0].label_map).dataobj, labels)
         assert (out / "previews/x.jpg").read_bytes() == (tmp_path / "new/previews/x.jpg").read_bytes()
 
 
-def test_a_write_that_runs_out_of_room_leaves_none_of_that_scans_files(tmp_path):
+@pytest.mark.parametrize(("room", "lost", "kept"), [(50, "x_seg.nii.gz", set()), (2000, "x.jpg", {"x_seg.nii.gz"})])
+def test_a_full_disk_names_the_file_and_keeps_what_fitted(tmp_path, room, lost, kept):
     save_blocks(tmp_path / "x.nii")
     out, limits = tmp_path / "out", resource.getrlimit(resource.RLIMIT_FSIZE)
     assert signal.getsignal(signal.SIGXFSZ) == signal.SIG_IGN
 
     def fill_the_disk(scan):
-        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))  # room for the label map, not for the preview
+        resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
 
     try:
         with pytest.raises(InputError) as caught:
@@ -69,19 +75,25 @@ def test_a_write_that_runs_out_of_room_leaves_none_of_that_scans_files(tmp_path)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     scan_line, report_line = str(caught.value).splitlines()
-    assert "x.nii: its results cannot be written" in scan_line
+    assert f"{lost} cannot be written" in scan_line and str(out) in scan_line
     assert "the table and the page cannot be written" in report_line
-    assert not [path for path in out.rglob("*") if path.is_file()]
+    assert {path.name for path in out.glob("[!.]*")} == kept
+    assert not list(out.glob(".monai-cylindrical/staging/*"))
     assert segment(tmp_path / "x.nii", out, model=Threshold()).scans[0].status == "segmented"
 
 
-def test_only_old_leftovers_are_cleared_as_new_ones_may_be_in_use(tmp_path):
-    old, new = (tmp_path / ".monai-cylindrical/staging" / name for name in ("old", "new"))
-    old.mkdir(parents=True)
-    new.mkdir()
-    os.utime(old, (0, 0))
+def test_what_a_killed_run_left_is_cleared(tmp_path):
+    (left := tmp_path / ".monai-cylindrical/staging/left").mkdir(parents=True)
     Ledger(tmp_path).prepare()
-    assert list(old.parent.iterdir()) == [new]
+    assert not left.exists()
+
+
+def test_files_are_staged_in_a_folder_as_open_as_any_other(tmp_path):
+    """On Windows, a file keeps the permissions of the folder that it was written in."""
+    Ledger(tmp_path).prepare()
+    (tmp_path / "plain").mkdir()
+    with Ledger(tmp_path).staging() as stage:
+        assert stage.folder.stat().st_mode == (tmp_path / "plain").stat().st_mode
 
 
 def test_a_link_is_not_ours_even_if_it_leads_nowhere(tmp_path):

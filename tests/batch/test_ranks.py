@@ -54,6 +54,6 @@ def test_two_processes_do_each_scan_once_and_report_the_whole_run(tmp_path, pyte
     assert (first["failure"] + second["failure"]).count("4.nii") == 1
     out = tmp_path / "in/out"
     assert [scan["scan"] for scan in json.loads((out / "volumes.json").read_text())["scans"]] == list("01234")
-    assert (out / "report.html").read_text().count("<img") == 4
+    assert (out / "report.html").read_text("utf-8").count("previews/") == 4
     for seed, expected in enumerate(labels):
         np.testing.assert_array_equal(nib.load(out / f"{seed}_seg.nii.gz").dataobj, expected)

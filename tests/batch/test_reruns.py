@@ -28,7 +28,7 @@ def test_a_rerun_skips_what_is_finished_and_still_reports_it(scan, out):
     assert [path.name for path in model.seen] == ["y.nii"]
     assert [result.status for result in after.scans] == ["skipped", "segmented"]
     assert after.scans[0].measures == before.scans[0].measures
-    assert (out / "report.html").read_text().count("<img") == 2
+    assert (out / "report.html").read_text("utf-8").count("previews/") == 2
 
 
 def test_a_changed_scan_is_redone_even_with_the_same_size_and_date(scan, out):

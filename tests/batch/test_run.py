@@ -11,8 +11,9 @@ import numpy as np
 import pytest
 
 from monai_cylindrical import InputError, ScansFailedError, segment
-from monai_cylindrical.batch import job
-from tests.stand_in import Threshold, save_blocks
+from monai_cylindrical.batch import job, outputs
+from tests.io.scan_files import dicom_slices, write_dicom
+from tests.stand_in import Threshold, blocks, save_blocks
 
 
 def voxels(path):
@@ -70,6 +71,50 @@ def test_bad_scans_get_a_line_each_after_the_rest_are_done(tmp_path):
     assert {path.name for path in (tmp_path / "out").glob("*.gz")} == {"a_seg.nii.gz", "d_seg.nii.gz"}
     table = json.loads((tmp_path / "out/volumes.json").read_text())
     assert [scan["error"] for scan in table["scans"]] == [None, first, second, None]
+
+
+def test_an_optional_output_that_fails_costs_no_other_and_is_tried_again(tmp_path, monkeypatch):
+    def fail(path, **_):
+        path.write_text("half")
+        raise ValueError("no such code")
+
+    labels, out = save_blocks(tmp_path / "x.nii.gz"), tmp_path / "out"
+    with monkeypatch.context() as patch, pytest.raises(ScansFailedError, match=r"^[^\n]*seg_nrrd[^\n]*no such code$"):
+        patch.setattr(outputs, "write_seg_nrrd", fail)
+        segment(tmp_path / "x.nii.gz", out, model=Threshold(), seg_nrrd=True)
+    assert visible_files(out) == {"x_seg.nii.gz", "previews/x.jpg", "volumes.csv", "volumes.json", "report.html"}
+    np.testing.assert_array_equal(voxels(out / "x_seg.nii.gz"), labels)
+    (row,) = json.loads((out / "volumes.json").read_text())["scans"]
+    assert row["classes"][0]["volume_ml"] == 43.2 and "no such code" in row["error"]
+    segment(tmp_path / "x.nii.gz", out, model=Threshold(), seg_nrrd=True)
+    assert (out / "x.seg.nrrd").exists()
+
+
+def test_chosen_classes_keep_their_ids_and_another_choice_is_done_again(tmp_path):
+    labels = save_blocks(tmp_path / "x.nii.gz")
+    for classes, label in (("rightkidney", 2), (["Left kidney"], 1)):
+        (scan,) = segment(tmp_path / "x.nii.gz", tmp_path / "out", model=Threshold(), classes=classes).scans
+        np.testing.assert_array_equal(voxels(scan.label_map), label * (labels == label))
+
+
+def test_the_model_is_asked_for_its_digest_once(tmp_path):
+    class Counting(Threshold):
+        digest = property(lambda self: asked.append(1) or "one", lambda self, value: None)
+
+    asked = []
+    for name in "abc":
+        save_blocks(tmp_path / f"in/{name}.nii")
+    segment(tmp_path / "in", tmp_path / "out", model=Counting())
+    assert len(asked) == 1
+
+
+def test_each_series_of_a_folder_gets_a_result_and_is_skipped_next_time(tmp_path):
+    write_dicom(tmp_path / "ct", [one for seed in (1, 2) for one in dicom_slices(blocks(seed)[0], series=seed)])
+    for status in ("segmented", "skipped"):
+        run = segment(tmp_path / "ct", tmp_path / "out", model=Threshold())
+        assert [(scan.status, scan.measures[0].volume_ml) for scan in run.scans] == [(status, 51.84), (status, 60.48)]
+    with pytest.raises(InputError, match="must not go among"):
+        segment(tmp_path / "ct", tmp_path / "ct", model=Threshold(), rtstruct=True)
 
 
 def test_scans_of_one_name_each_get_their_own_result(tmp_path):

@@ -126,7 +126,7 @@ def test_a_real_label_passes_but_not_with_any_of_these_faults(real_data, folder,
     image = min((real_data / folder / "images").iterdir())
     label = real_data / folder / "labels" / image.name
     scan, labels = read_case({"image": image, "label": label}, CLASSES, modality=modality, other_labels="background")
-    assert not scan.notes
+    assert check_fit(scan, labels) is None
     for faulty in (np.flip(labels, 1), np.flip(labels, 2), np.roll(labels, round(30 / scan.spacing_mm[2]), 2)):
         with pytest.raises(InputError, match="do not follow"):
             check_fit(scan, faulty)

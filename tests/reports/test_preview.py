@@ -3,6 +3,8 @@ from itertools import permutations, product
 import nibabel as nib
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from PIL import Image, ImageDraw
 
 from monai_cylindrical.io.appearance import colour
@@ -37,7 +39,8 @@ def test_the_letters_name_the_patients_sides(monkeypatch):
     monkeypatch.setattr(ImageDraw.ImageDraw, "text", lambda _, xy, text, *args, **options: drawn.append((text, *xy)))
     draw_preview(prediction_of(labels), scan)
     letters = [item for item in drawn if len(item[0]) == 1]
-    assert "".join(text for text, x, _ in sorted(letters, key=lambda item: item[1:])) == "RAPLRSIL"
+    views = (sorted(view, key=lambda item: item[1:]) for view in (letters[:4], letters[4:]))
+    assert ["".join(text for text, *_ in view) for view in views] == ["RAPL", "RSIL"]
 
 
 @pytest.mark.parametrize(("name", "kind"), [("x.png", "PNG"), ("x.jpg", "JPEG")])
@@ -47,3 +50,29 @@ def test_an_empty_result_with_any_class_name_still_gets_a_picture(tmp_path, name
     with Image.open(tmp_path / name) as picture:
         assert picture.format == kind
         assert np.asarray(picture)[100:280, 100:280].std() > 10
+
+
+@settings(max_examples=6)
+@given(st.integers(0, 999))
+def test_each_of_thirteen_scattered_specks_is_visible_in_its_close_up(seed):
+    scan, labels = blocks()
+    labels[:] = 0
+    labels.flat[np.random.default_rng(seed).choice(labels.size, 13, replace=False)] = range(1, 14)
+    turned = Scan(scan.voxels, nib.affines.from_matvec(nib.eulerangles.euler2mat(seed, seed / 99) * (0.7, 0.7, 5)))
+    prediction = prediction_of(labels, {label: f"organ {label}" for label in range(1, 15)})
+    tiles = np.asarray(draw_preview(prediction, turned, range(1, 15)))[-4 * 192 :].reshape(4, 192, 4, 192, 3)
+    for label in range(1, 14):
+        row, column = divmod(label - 1, 4)
+        assert (tiles[row, 30:, column] == colour(label)).all(axis=2).any()
+
+
+def test_mr_looks_the_same_in_any_unit():
+    scan, labels = blocks()
+    dim, bright = (
+        np.asarray(
+            draw_preview(prediction_of(labels), Scan(scan.voxels + 1000, scan.ras_from_ijk, gain, modality="MR"))
+        )
+        for gain in (1 / 1024, 16)
+    )
+    np.testing.assert_array_equal(dim, bright)
+    assert 150 < np.median(dim[100:280, 100:280]) < 240

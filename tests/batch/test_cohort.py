@@ -1,0 +1,93 @@
+"""The table covers every call into its folder, and agrees with the label maps there."""
+
+import csv
+import json
+
+import pytest
+
+from monai_cylindrical import InputError, ScansFailedError, segment
+from tests.io.scan_files import dicom_slices, write_dicom
+from tests.stand_in import Threshold, blocks, save_blocks
+
+
+@pytest.fixture
+def out(tmp_path):
+    for seed, name in enumerate("abc"):
+        save_blocks(tmp_path / f"{name}.nii", seed)
+    return tmp_path / "out"
+
+
+def rows(out):
+    return list(csv.DictReader((out / "volumes.csv").read_text("utf-8-sig").splitlines()))
+
+
+def left_ml(out):
+    return [(row["scan"], row["volume_ml"]) for row in rows(out) if row["label"] != "2"]
+
+
+def test_a_later_call_keeps_the_earlier_scans_with_their_own_model(tmp_path, out):
+    segment([tmp_path / "a.nii", tmp_path / "b.nii"], out, model=Threshold())
+    assert [scan.name for scan in segment(tmp_path / "c.nii", out, model=Threshold(digest="two")).scans] == ["c"]
+    assert left_ml(out) == [("a", "43.2"), ("b", "51.84"), ("c", "60.48")]
+    assert [row["model"] for row in rows(out)[::2]] == ["one", "one", "two"]
+    assert len(json.loads((out / "volumes.json").read_text())["scans"]) == 3
+    assert "previews/a.jpg" in (out / "report.html").read_text("utf-8")
+
+
+def test_a_label_map_that_was_deleted_or_edited_has_no_volumes(tmp_path, out):
+    segment([tmp_path / "a.nii", tmp_path / "b.nii"], out, model=Threshold())
+    (out / "a_seg.nii.gz").replace(out / "b_seg.nii.gz")
+    segment(tmp_path / "c.nii", out, model=Threshold())
+    assert left_ml(out) == [("b", ""), ("c", "60.48")]
+    assert "b_seg.nii.gz is not as it was" in rows(out)[0]["error"]
+
+
+def test_a_failure_stays_in_the_table_until_it_is_mended(tmp_path, out):
+    (tmp_path / "a.nii").write_text("damaged")
+    with pytest.raises(ScansFailedError):
+        segment(tmp_path / "a.nii", out, model=Threshold())
+    segment(tmp_path / "b.nii", out, model=Threshold())
+    assert left_ml(out) == [("a", ""), ("b", "51.84")]
+    save_blocks(tmp_path / "a.nii")
+    for name in "ab":
+        segment(tmp_path / f"{name}.nii", out, model=Threshold())
+    assert left_ml(out) == [("a", "43.2"), ("b", "51.84")]
+
+
+def test_a_scan_counts_once_though_a_later_call_renames_it(tmp_path, out):
+    for folder in "pq":
+        save_blocks(tmp_path / f"{folder}/ct.nii")
+    for inputs in (["p"], ["p", "q"], ["a.nii"]):
+        segment([tmp_path / name for name in inputs], out, model=Threshold())
+    assert [name for name, _ in left_ml(out)] == ["p_ct", "q_ct", "a"]
+
+
+def test_a_second_batch_is_refused_while_the_first_runs(tmp_path, out):
+    def second_batch(scan):
+        with pytest.raises(InputError, match="another run is writing"):
+            segment(tmp_path / "b.nii", out, model=Threshold())
+
+    segment(tmp_path / "a.nii", out, model=Threshold(on_predict=second_batch))
+    assert left_ml(out) == [("a", "43.2")]
+
+
+def test_identifiers_leave_the_dicom_only_on_request_and_need_no_new_prediction(tmp_path, out):
+    def files_with_the_id():
+        return {path.name for path in out.rglob("*") if path.is_file() and b"=H-1042" in path.read_bytes()}
+
+    tags = {"PatientID": "=H-1042", "StudyDate": "20240517", "SeriesDescription": "venous", "StudyInstanceUID": "1.3"}
+    series, model = write_dicom(tmp_path / "ct", dicom_slices(blocks()[0], **tags)), Threshold()
+    segment(series, out, model=model)
+    assert not files_with_the_id()
+    segment(series, out, model=model, dicom_tags=True)
+    assert len(model.seen) == 1
+    segment(tmp_path / "a.nii", out, model=model, dicom_tags=True)
+    assert [list(row.values())[-5:] for row in rows(out)[::2]] == [
+        ["'=H-1042", "2024-05-17", "venous", "1.3", "1.2.1"],
+        [""] * 5,
+    ]
+    reports = {"volumes.csv", "volumes.json", "report.html"}
+    assert reports <= files_with_the_id()
+    for scan in (series, tmp_path / "a.nii"):
+        segment(scan, out, model=model)
+        assert not reports & files_with_the_id()
