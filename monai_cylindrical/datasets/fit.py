@@ -51,7 +51,7 @@ def check_fit(scan: Scan, labels: np.ndarray, ignore: int | None = None) -> str 
     crossings = _crossings(labels, scan.spacing_mm, ignore)
     if crossings is None:
         return None
-    as_given = crossings.fit(scan, crossings.ijk)
+    as_given = float(crossings.fit(scan, crossings.ijk))
     plainly_better = max(as_given, 0) + _PLAINLY_BETTER_BY
     fit, how = max((crossings.fit(scan, ijk), how) for how, ijk in _turned(crossings.ijk, scan))
     if fit >= plainly_better:
