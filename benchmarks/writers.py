@@ -39,7 +39,7 @@ def prediction_of(labels: np.ndarray) -> Prediction:
 class Replay:
     """Gives every scan a fresh copy of one prediction, and notes the peak memory so far."""
 
-    classes, digest = CLASSES, "replay"
+    classes, digest, modality = CLASSES, "replay", "CT"
 
     def __init__(self, prediction: Prediction) -> None:
         self.prediction = prediction

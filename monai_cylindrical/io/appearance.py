@@ -11,8 +11,12 @@ _WINDOWS_DEVICES = re.compile(r"con|prn|aux|nul|com\d|lpt\d", re.IGNORECASE)
 
 
 def colour(label: int) -> tuple[int, int, int]:
-    """A bright RGB colour from 0 to 255. Hues advance by the golden angle, so that neighbouring ids differ most."""
-    red, green, blue = (round(255 * c) for c in colorsys.hsv_to_rgb((0.08 + 0.382 * (label - 1)) % 1, 0.8, 1))
+    """An RGB colour from 0 to 255. Hues advance by the golden angle, so that neighbouring ids differ most.
+
+    After five ids a similar hue comes round again, so each further five are paler.
+    """
+    hue, saturation = (0.08 + 0.381966 * (label - 1)) % 1, (0.8, 0.55, 0.3)[(label - 1) // 5 % 3]
+    red, green, blue = (round(255 * c) for c in colorsys.hsv_to_rgb(hue, saturation, 1))
     return red, green, blue
 
 
