@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any, Literal
 
 from monai_cylindrical.errors import InputError
@@ -56,6 +57,7 @@ def split_side(name: str) -> tuple[str, Side | None]:
     return " ".join(word for word in words if word not in _SIDES), sides.pop()
 
 
+@lru_cache(maxsize=1024)
 def name_key(name: str) -> tuple[str, Side | None]:
     """Equal for two spellings of one class.
 

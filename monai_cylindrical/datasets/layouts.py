@@ -80,8 +80,10 @@ def find_dataset(source: Source) -> DataSet:
             f"{path}: no labelled scans found; expected images/ and labels/, imagesTr/ and labelsTr/, a folder for"
             " each case, DICOM with an RTSTRUCT or SEG, or a datalist with a 'training' list"
         )
-    if both := {_place(case) for case in training} & {_place(case) for case in parts["test"]}:
-        raise InputError(f"{listing}: {min(both)} is listed both for training and for testing")
+    trained = {_place(case) for case in training} | {case["patient"] for case in training if case.get("patient")}
+    for case in parts["test"]:
+        if trained & {_place(case), case.get("patient")}:
+            raise InputError(f"{listing}: {case['image']} or its patient is listed both for training and for testing")
     with naming(path):
         classes = described.classes or _mask_classes(training + validation + test)
     has_ids, name = bool(described.classes), str(listing or path)

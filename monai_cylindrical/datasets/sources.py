@@ -77,7 +77,7 @@ def _split(
         return split_patients(cases, _VAL_FRACTION, seed)
     check_range("val_fraction", fraction, 0, 0.9)
     if val:
-        return cases, val  # HELD
+        return cases, val
     train, val = split_patients(cases, fraction, seed)
     return train, val
 

@@ -179,14 +179,18 @@ function drawPlot(organ) {
     .filter((dot) => dot.measure)
     .map((dot) => Object.assign(dot, { x: x(dot.measure.volume), y: 5 + dot.scan.jitter * (height - 9) }));
   const crowded = organ.dots.length > 300;
-  const looks = { "": [crowded ? "#47c6" : "#47c", crowded ? 1.2 : 2.5], flag: ["#e9a000", crowded ? 1.5 : 3], outlier: ["#d0289c", 3] };
+  const looks = { "": [crowded ? "#47c6" : "#47c", crowded ? 1 : 2.5], flag: ["#e9a000", crowded ? 1.5 : 3], outlier: ["#d0289c", 3] };
   for (const [style, [colour, radius]] of Object.entries(looks)) {
     pen.fillStyle = colour;
     for (const dot of organ.dots) {
       if (flagStyle(dot.measure.flags) !== style) continue;
-      pen.beginPath();
-      pen.arc(dot.x, dot.y, radius, 0, 2 * Math.PI);
-      pen.fill();
+      if (radius < 2) {
+        pen.fillRect(dot.x - radius, dot.y - radius, 2 * radius, 2 * radius); // far quicker than a circle
+      } else {
+        pen.beginPath();
+        pen.arc(dot.x, dot.y, radius, 0, 2 * Math.PI);
+        pen.fill();
+      }
     }
   }
   const selected = organ.dots.find((dot) => dot.scan === state.selected);

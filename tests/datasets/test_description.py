@@ -64,6 +64,7 @@ def test_names_are_found_in_each_form_and_file(data, content, name):
         ({"dataset": {"labels": ["liver"]}}, "'dataset' is not understood"),
         ({"labels": ["liver"], "holdout": listed("a")}, "'holdout' is not understood"),
         ({"training": listed("a"), "test": listed("a")}, "both for training and for testing"),
+        ({"train": [listed("a")[0] | {"patient": 1}], "test": [listed("b")[0] | {"patient": "1"}]}, "its patient is"),
         ({"training": [listed("a")[0] | {"split": "later"}]}, "the split 'later'"),
     ],
 )
