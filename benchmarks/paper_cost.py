@@ -9,7 +9,7 @@ import torch
 
 from benchmarks.trials import print_table, trial_parser
 from monai_cylindrical.datasets.layouts import find_dataset
-from monai_cylindrical.paper.experiments import find_experiment, training_settings
+from monai_cylindrical.paper.experiments import find_experiment
 from monai_cylindrical.phantom import CLASSES
 from monai_cylindrical.training.run import make_trainer
 
@@ -25,7 +25,7 @@ def cost(name: str, data: Path, steps: int, slices: int, device: str | None) -> 
         config["recipe#batch"] = slices
     cases, batch = find_dataset(data / "btcv" / "train").cases[:1], config["recipe#batch"]
     with tempfile.TemporaryDirectory() as unused:
-        trainer = make_trainer(cases, unused, val_dir=[], classes=CLASSES, device=device, **training_settings(config))
+        trainer = make_trainer(cases, unused, val_dir=[], classes=CLASSES, device=device, config=config)
     model, batches, ends = trainer.model.train(), iter(trainer.batches), []
     for _ in range(steps + 1):
         examples = next(batches)
@@ -35,7 +35,7 @@ def cost(name: str, data: Path, steps: int, slices: int, device: str | None) -> 
         trainer.optimizer.step()
         last_loss = loss.item()  # which also waits for a GPU
         ends.append(time.perf_counter())
-    learning, prepared = (ends[-1] - ends[0]) / steps / batch, trainer.batches.scans[0].prepared
+    learning, prepared = (ends[-1] - ends[0]) / steps / batch, trainer.batches.scans[0].labelled.prepared
     with torch.no_grad():
         model.eval()(prepared.patches(examples["origin"][:, 1:])).sum().item()
     naming = (time.perf_counter() - ends[-1]) / batch

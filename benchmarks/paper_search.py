@@ -11,12 +11,13 @@ import torch
 
 from benchmarks.search import counted
 from benchmarks.trials import print_table, trial_parser
+from monai_cylindrical.configs.building import build_part
 from monai_cylindrical.datasets.labels import read_case
 from monai_cylindrical.datasets.layouts import find_dataset
 from monai_cylindrical.geometry.grid import Grid
 from monai_cylindrical.io.discover import scan_name
 from monai_cylindrical.model import Model
-from monai_cylindrical.paper.experiments import find_experiment, training_settings
+from monai_cylindrical.paper.experiments import find_experiment
 from monai_cylindrical.scan import Scan
 from monai_cylindrical.segmentation.search import Classifier, Search, run_search
 from monai_cylindrical.training.recipe import Recipe
@@ -46,7 +47,7 @@ def own_saving(model: Model, scan: Scan) -> list[object]:
 def main() -> None:
     options = trial_parser(__doc__).parse_args()
     model, rows = Model.load(options.model, options.device), []
-    recipe = Recipe(**training_settings(find_experiment("clt-googlenet").config())["recipe"])
+    recipe = Recipe(**build_part(find_experiment("clt-googlenet").config(), "recipe"))
     for case in find_dataset(options.data / "btcv" / options.split).cases:
         scan, labels = read_case(case, model.classes)
         if model.description.network["name"] == "classifier":

@@ -1,6 +1,7 @@
 """The scans that the benchmarks train and score on, and their Dice."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -13,18 +14,36 @@ from monai_cylindrical.scan import Scan, bounding_box
 CLASSES = {
     "kidneys": parse_classes("left kidney, right kidney"),
     "organs": parse_classes("aorta, gallbladder, left kidney, right kidney, liver, pancreas, spleen, stomach"),
+    "mr": parse_classes("left kidney, right kidney, liver, spleen"),
 }
-_LABEL_FOLDERS = {"kidneys": "labels", "organs": "organs"}
+FOLDS = ["fold0", "fold1", "fold2"]
+CLASSES |= dict.fromkeys(FOLDS, CLASSES["organs"])
+_LABEL_FOLDERS = {"kidneys": "labels", "organs": "organs", "mr": "labels"}
 LABELLED_SLICES = 3
 
 
 def find_cases(data: Path, split: str, task: str = "kidneys") -> list[Case]:
-    """In the order of their names."""
-    folder = data.resolve() / "btcv" / split
+    """In the order of their names. MR and the folds of the abdomen have no validation scans."""
+    if task in ("mr", *FOLDS) and split == "val":
+        return []
+    if task in FOLDS:
+        return abdomen_cases(data, lambda fold: (fold == FOLDS.index(task)) == (split == "test"))
+    folder = data.resolve() / ("mr" if task == "mr" else "btcv") / split
     images = sorted((folder / "images").glob("*.nii.gz"))
     if not images:
         raise SystemExit(f"{folder / 'images'}: expected .nii.gz scans here")
     return [{"image": str(image), "label": str(folder / _LABEL_FOLDERS[task] / image.name)} for image in images]
+
+
+def abdomen_cases(data: Path, wanted: Callable[[int], bool]) -> list[Case]:
+    """Those of the wanted folds. Their labels hold five structures beside the eight organs."""
+    folder = data.resolve() / "abdomen"
+    listed = json.loads((folder / "dataset.json").read_text())["training"]
+    return [
+        {kind: str((folder / case[kind]).resolve()) for kind in ("image", "label")}
+        for case in listed
+        if wanted(case["fold"])
+    ]
 
 
 def few_slices(scan: Scan, labels: np.ndarray) -> np.ndarray:

@@ -38,3 +38,17 @@ def naming(name: str | Path) -> Iterator[None]:
     else:
         return
     raise InputError(" ".join(f"{name}: {cause}".splitlines())) from None
+
+
+def cause_of(error: BaseException) -> BaseException:
+    """What a transform or a component raised, without the errors of its own that MONAI wraps it in."""
+    while type(error) is RuntimeError and error.__cause__:
+        error = error.__cause__
+    return error
+
+
+def first_line(error: BaseException) -> str:
+    """The cause of an error, in one line."""
+    error = cause_of(error)
+    line = (str(error).strip().splitlines() or [""])[0]
+    return line if isinstance(error, InputError) else f"{type(error).__name__}: {line}"

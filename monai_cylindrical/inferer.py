@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -14,17 +14,19 @@ from monai_cylindrical.errors import InputError
 from monai_cylindrical.geometry.cylinder import Nest, as_nest
 from monai_cylindrical.geometry.grid import as_box, box_ends
 from monai_cylindrical.model import Model
-from monai_cylindrical.networks import probe
+from monai_cylindrical.networks import evaluating, probe
 from monai_cylindrical.scan import Scan
+from monai_cylindrical.segmentation.prediction import Prediction
 from monai_cylindrical.segmentation.prepared import PreparedScan
 from monai_cylindrical.segmentation.search import Search
 from monai_cylindrical.settings import build, check_flag
-from monai_cylindrical.transforms.images import as_ct, as_scan, check_on_grid, one_channel
-from monai_cylindrical.window import Window
+from monai_cylindrical.transforms.images import as_checked_scan, as_scan, check_on_grid, meta_of, one_channel
+from monai_cylindrical.window import AnyWindow, as_window
 
 logger = logging.getLogger(__name__)
 
 Network = Callable[..., torch.Tensor]
+_PREDICTION = "cylindrical_prediction"
 
 
 class CylinderInferer(Inferer):
@@ -36,13 +38,13 @@ class CylinderInferer(Inferer):
         search: by default a `Model`'s own, or else coarse to fine with a pole for each voxel in doubt.
         every_voxel: classify every voxel, as the paper does, whatever `search` says of coarser lattices.
         output: a channel of probability for the background and each class, or a `Model`'s cleaned label map, which
-            has the voxels that `segment` writes.
+            has the voxels that `segment` writes. `prediction_in` then gives its probabilities.
     """
 
     def __init__(
         self,
         nest: Nest | Mapping[str, Any] | None = None,
-        window: Window | Mapping[str, float] | None = None,
+        window: AnyWindow | Mapping[str, float] | None = None,
         *,
         search: Search | Mapping[str, Any] | None = None,
         every_voxel: bool = False,
@@ -51,7 +53,7 @@ class CylinderInferer(Inferer):
         if output not in ("probabilities", "labels"):
             raise InputError(f"output: expected 'probabilities' or 'labels', but got {output!r}")
         self.nest = None if nest is None else as_nest(nest)
-        self.window = None if window is None else build(Window, window, "window")
+        self.window = None if window is None else as_window(window)
         self.search = None if search is None else build(Search, search, "search")
         self.every_voxel, self.output = check_flag("every_voxel", every_voxel), output
 
@@ -74,25 +76,34 @@ class CylinderInferer(Inferer):
             raise InputError(f"expected a mask of {tuple(inputs.shape)}, but its shape is {tuple(mask.shape)}")
         if box is not None and (len(box) != 3 or not all(isinstance(edge, slice) for edge in box)):
             raise InputError(f"expected a box of three slices, but got {box!r}")
-        model = _model_in(network)
+        model = model_in(network)
         nest, window, search = self._settings(model)
 
-        results = []
+        def call(patches: torch.Tensor) -> torch.Tensor:
+            return network(patches, *args, **kwargs)
+
+        results, predictions = [], []
         for index in range(len(inputs)):
-            scan = as_scan(inputs, nest, index) if model is None else as_ct(inputs, index)
+            scan = as_scan(inputs, nest, index) if model is None else _checked_for(model, inputs, index)
             for note in scan.notes:
                 logger.warning("image %d: %s", index, note)
             inside = _inside(scan, mask, index, box)
-            if model is not None and self.output == "labels":
-                results.append(torch.from_numpy(model.predict(scan, search, inside).labels)[None])
-            else:
-                prepared = PreparedScan.of(scan, nest, window, inputs.device if model is None else model.device)
-                results.append(_probabilities(prepared, network, lambda x: network(x, *args, **kwargs), search, inside))
+            with evaluating(network):
+                if model is not None and self.output == "labels":
+                    predictions.append(model.predict(scan, search, inside, call))
+                    results.append(torch.from_numpy(predictions[-1].labels)[None])
+                else:
+                    prepared = PreparedScan.of(scan, nest, window, inputs.device if model is None else model.device)
+                    results.append(_probabilities(prepared, call, search, inside))
         stacked = results[0][None] if len(results) == 1 else torch.stack(results)
         result = MetaTensor(stacked.to(inputs.device))
-        return result.copy_meta_from(inputs) if isinstance(inputs, MetaTensor) else result
+        if isinstance(inputs, MetaTensor):
+            result.copy_meta_from(inputs)
+        if len(predictions) == 1:
+            result.meta[_PREDICTION] = _Attached(predictions[0])
+        return result
 
-    def _settings(self, model: Model | None) -> tuple[Nest, Window | None, Search]:
+    def _settings(self, model: Model | None) -> tuple[Nest, AnyWindow | None, Search]:
         if model is None:
             if self.output == "labels":
                 raise InputError("only a Model knows its label ids and how to clean them: ask for probabilities")
@@ -105,14 +116,34 @@ class CylinderInferer(Inferer):
         return nest, window, replace(search, coarsest=1) if self.every_voxel else search
 
 
-def _model_in(network: Network) -> Model | None:
+@dataclass(frozen=True, eq=False)
+class _Attached:
+    """Travels in a tensor's metadata, which MONAI's transforms copy often."""
+
+    prediction: Prediction
+
+    def __deepcopy__(self, memo: dict) -> "_Attached":
+        return self
+
+
+def prediction_in(labels: torch.Tensor) -> Prediction | None:
+    """What stands behind the label map that the inferer gave for a single image, with each class's probability."""
+    attached = meta_of(labels).get(_PREDICTION)
+    return attached.prediction if attached else None
+
+
+def model_in(network: object) -> Model | None:
     """Also inside a wrapper such as `DistributedDataParallel`, which must be fed as its model was trained."""
-    while isinstance(network, torch.nn.Module) and not isinstance(network, Model):
-        children = list(network.children())
-        if len(children) != 1:
-            return None
-        network = children[0]
-    return network if isinstance(network, Model) else None
+    layers = network.modules() if isinstance(network, torch.nn.Module) else ()
+    models = [layer for layer in layers if isinstance(layer, Model)]
+    if len({bytes(model.fingerprint.tolist()) for model in models}) > 1:
+        raise InputError("the network holds models that differ in their classes, cylinders, window or layers")
+    return models[0] if models else None
+
+
+def _checked_for(model: Model, inputs: torch.Tensor, index: int) -> Scan:
+    """As a file would be, unless the model has learnt whatever values the user's own transforms give."""
+    return as_checked_scan(inputs, None if model.description.needs_scan_transforms else model.modality, index)
 
 
 def _inside(scan: Scan, mask: torch.Tensor | None, index: int, box: Sequence[slice] | None) -> np.ndarray | None:
@@ -126,26 +157,17 @@ def _inside(scan: Scan, mask: torch.Tensor | None, index: int, box: Sequence[sli
     return inside
 
 
-def _probabilities(
-    prepared: PreparedScan, network: Network, call: Network, search: Search, inside: np.ndarray | None
-) -> torch.Tensor:
+def _probabilities(prepared: PreparedScan, network: Network, search: Search, inside: np.ndarray | None) -> torch.Tensor:
     grid, device = prepared.grid, prepared.sampler.pyramid.device
-    layers = [layer for layer in network.modules() if layer.training] if isinstance(network, torch.nn.Module) else []
-    try:
-        for layer in layers:
-            layer.training = False
-        classes, _ = probe(call, prepared.sampler.nest.patch_shape, device)
-        result = torch.zeros((classes, *grid.scan_shape), device=device)
-        for box, probabilities in prepared.search(call, search, prepared.mask(inside)):
-            # With a rim of nothing around each box, neighbours add up to what one interpolation would give.
-            start, stop = box_ends(box)
-            before, after = (start > 0).astype(int), (stop < grid.shape).astype(int)
-            rimmed = torch.nn.functional.pad(probabilities[1:], np.c_[before, after][::-1].ravel().tolist())
-            values, where = grid.to_scan(rimmed, as_box(start - before, stop + after))
-            result[(slice(1, None), *where)] += values
-    finally:
-        for layer in layers:
-            layer.training = True
+    classes, _ = probe(network, prepared.sampler.nest.patch_shape, device)
+    result = torch.zeros((classes, *grid.scan_shape), device=device)
+    for box, probabilities in prepared.search(network, search, prepared.mask(inside)):
+        # With a rim of nothing around each box, neighbours add up to what one interpolation would give.
+        start, stop = box_ends(box)
+        before, after = (start > 0).astype(int), (stop < grid.shape).astype(int)
+        rimmed = torch.nn.functional.pad(probabilities[1:], np.c_[before, after][::-1].ravel().tolist())
+        values, where = grid.to_scan(rimmed, as_box(start - before, stop + after))
+        result[(slice(1, None), *where)] += values
     if inside is not None:
         result *= torch.from_numpy(inside).to(device)
     result[0] = (1 - result.sum(dim=0)).clamp_(min=0)

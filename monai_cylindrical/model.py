@@ -1,8 +1,8 @@
 """A trained model: a network together with how to feed it and how to read its answers."""
 
+import copy
 import hashlib
-import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,69 +10,82 @@ import numpy as np
 import torch
 from torch import nn
 
-from monai_cylindrical.classes import Classes
+from monai_cylindrical.classes import Classes, split_side
 from monai_cylindrical.errors import InputError, naming
-from monai_cylindrical.model_file.description import Description
-from monai_cylindrical.model_file.shipped import shipped_bundle
-from monai_cylindrical.model_file.stored import load_stored, save_stored
-from monai_cylindrical.networks import make_network
+from monai_cylindrical.model_file.description import Description, fingerprint
+from monai_cylindrical.model_file.file import ModelFile
+from monai_cylindrical.model_file.shipped import bundle_at, model_path
+from monai_cylindrical.networks import evaluating, make_network
 from monai_cylindrical.scan import Modality, Scan
 from monai_cylindrical.segmentation.cleanup import Cleanup, to_prediction
 from monai_cylindrical.segmentation.prediction import Prediction, Region
 from monai_cylindrical.segmentation.prepared import PreparedScan
 from monai_cylindrical.segmentation.search import Search
-from monai_cylindrical.settings import build
-
-FORMAT_VERSION = 1
+from monai_cylindrical.settings import unknown
 
 
 class Model(nn.Module):
     """As a module it maps patches to logits. `predict` segments a whole scan.
 
+    Args:
+        network, patch_transform: the user's own, from a config, if the description needs them.
+
     Attributes:
         record: what training says of it, such as its validation Dice. Plain values only.
     """
 
-    __jit_unused_properties__ = ("classes", "device", "digest", "modality")
+    __jit_unused_properties__ = ("classes", "device", "digest", "file", "modality")
 
-    def __init__(self, description: Description, record: Mapping[str, Any] | None = None) -> None:
+    def __init__(
+        self,
+        description: Description,
+        record: Mapping[str, Any] | None = None,
+        network: nn.Module | None = None,
+        patch_transform: nn.Module | None = None,
+    ) -> None:
         """With random weights, for training. Use `load` for anything else."""
         super().__init__()
         self.description, self.record = description, dict(record or {})
-        self.network = make_network(description.network, description.nest.patch_shape, len(description.classes) + 1)
+        self.patch_transform = nn.Identity() if patch_transform is None else patch_transform
+        if network is None:
+            network = make_network(description.network, description.nest.patch_shape, len(description.classes) + 1)
+        self.network = network
+        self._chosen: Classes | None = None
         # It travels with the weights, because MONAI's tools load those alone into a model that they made earlier.
         self.fingerprint: torch.Tensor
-        self.register_buffer("fingerprint", torch.tensor(list(description.fingerprint()), dtype=torch.uint8))
+        self.register_buffer("fingerprint", torch.tensor(list(fingerprint(description.plain())), dtype=torch.uint8))
 
     @classmethod
     def load(cls, path: str | Path | None = None, device: str | torch.device | None = None) -> "Model":
-        """A model file, by default the shipped one, in evaluation mode. The default device is a GPU if there is one."""
-        path = shipped_bundle() / "models" / "model.pt" if path is None else Path(path)
-        device = choose_device(device)
+        """A model in evaluation mode. No code from the file is run.
+
+        Args:
+            path: a model file, the folder of a training run or of a bundle, or "kidneys" (the default) or "abdomen".
+            device: by default a GPU if there is one.
+        """
+        device, path = choose_device(device), model_path(path)
+        file = ModelFile.read(path)
+        if file.description.needs:
+            raise InputError(f"{path}: {needs_its_bundle(file.description, path)}")
         with naming(path):
-            return cls.from_content(load_stored(path, "model", FORMAT_VERSION)).to(device)
+            return cls.from_file(file).to(device)
 
     @classmethod
-    def from_content(cls, content: Mapping[str, Any]) -> "Model":
-        if not all(isinstance(content.get(key), Mapping) for key in ("description", "record", "model")):
-            raise InputError("it lacks the description, the record or the weights")
+    def from_file(
+        cls, file: ModelFile, network: nn.Module | None = None, patch_transform: nn.Module | None = None
+    ) -> "Model":
+        """The caller answers for whatever the description needs."""
         with torch.random.fork_rng(devices=[]):
-            model = cls(build(Description, content["description"], "description"), content["record"])
-        model.load_state_dict(content["model"])
+            model = cls(file.description, file.record, network, patch_transform)
+        model.load_state_dict(file.weights)
         return model.eval()
 
-    def content(self) -> dict[str, Any]:
-        """What a model file holds, as a copy on the CPU."""
-        return {
-            "kind": "model",
-            "format_version": FORMAT_VERSION,
-            "description": self.description.plain(),
-            "record": json.loads(json.dumps(self.record)),
-            "model": {name: tensor.to("cpu", copy=True) for name, tensor in self.state_dict().items()},
-        }
+    @property
+    def file(self) -> ModelFile:
+        return ModelFile(self.description, self.record, self.state_dict())
 
     def save(self, path: str | Path) -> None:
-        save_stored(Path(path), self.content())
+        self.file.save(Path(path))
 
     def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False) -> Any:
         """Always strict: MONAI Label asks for less, and would then run weights that are partly random."""
@@ -87,15 +100,12 @@ class Model(nn.Module):
 
     @property
     def classes(self) -> Classes:
-        return self.description.classes
+        """Those that `predict` labels."""
+        return self._chosen or self.description.classes
 
     @property
     def modality(self) -> Modality:
-        return "CT"
-
-    def only(self, names: list[str]) -> "Model":
-        """A model of just the classes of these names, under their own ids."""
-        raise NotImplementedError
+        return self.description.modality
 
     @property
     def device(self) -> torch.device:
@@ -104,39 +114,63 @@ class Model(nn.Module):
     @property
     def digest(self) -> str:
         """Changes whenever the predictions might."""
-        digest = hashlib.sha256(json.dumps(self.description.plain(), sort_keys=True).encode())
-        for tensor in self.state_dict().values():
-            digest.update(tensor.cpu().numpy().tobytes())
-        return digest.hexdigest()
+        whole = self.file.digest
+        return hashlib.sha256(f"{whole}{list(self._chosen)}".encode()).hexdigest() if self._chosen else whole
+
+    def only(self, names: list[str]) -> "Model":
+        """The same weights, to predict just the classes of these names under their own ids. That takes less time."""
+        ids = {split_side(name): label for label, name in self.classes.items()}
+        if strange := [name for name in names if split_side(name) not in ids]:
+            raise InputError(unknown("class", strange[0], list(self.classes.values())))
+        wanted = {ids[split_side(name)] for name in names}
+        narrowed = copy.copy(self)
+        narrowed._chosen = {label: name for label, name in self.classes.items() if label in wanted}
+        return narrowed
 
     def forward(self, patches: torch.Tensor) -> torch.Tensor:
-        return self.network(patches)
+        return self.network(self.patch_transform(patches))
 
     def prepare(self, scan: Scan) -> PreparedScan:
+        if scan.modality not in (None, self.modality):
+            raise InputError(f"the model is for {self.modality}, but the scan was read as {scan.modality}")
+        if scan.modality and self.description.needs_scan_transforms:
+            raise InputError(f"the model needs {self.description.needs[0]} first: segment with its bundle")
         return PreparedScan.of(scan, self.description.nest, self.description.window, self.device)
 
     def predict(
-        self, scan: Scan | PreparedScan, search: Search | None = None, mask: np.ndarray | None = None
+        self,
+        scan: Scan | PreparedScan,
+        search: Search | None = None,
+        mask: np.ndarray | None = None,
+        network: Callable[[torch.Tensor], torch.Tensor] | None = None,
     ) -> Prediction:
-        """Segment a scan, with the model's own search or another, and optionally only inside a mask on its grid.
+        """Segment a scan.
 
-        A mask may cut an organ into small pieces, so with one no piece is dropped.
+        Args:
+            search: in place of the model's own.
+            mask: on the scan's grid. All else is background. It may cut an organ up, so no piece is then dropped.
+            network: is called in place of the model, which it may wrap, as test-time augmentation does.
         """
         prepared = self.prepare(scan) if isinstance(scan, Scan) else scan
         if (prepared.sampler.nest, prepared.window) != (self.description.nest, self.description.window):
             raise InputError("the scan was prepared for another nest or window than the model's")
         rules = self.description.cleanup if mask is None else {}
         least_ml = min(rules.get(label, Cleanup()).min_ml for label in self.classes)
+        channels = [1 + list(self.description.classes).index(label) for label in self.classes]
         c_order = isinstance(scan, Scan) and scan.voxels.flags.c_contiguous
         labels = np.zeros(prepared.grid.scan_shape, np.uint8, order="C" if c_order else "F")
-        was_training = self.training
-        try:
-            network = self.eval().network
-            found = prepared.search(network, search or self.description.search, prepared.mask(mask), least_ml)
+        with evaluating(self):
+            search = search or self.description.search
+            found = prepared.search(network or self, search, prepared.mask(mask), least_ml, channels)
             prediction = to_prediction(found, prepared.grid, self.classes, rules, labels)
-        finally:
-            self.train(was_training)
         return prediction if mask is None else _within(prediction, mask != 0)
+
+
+def needs_its_bundle(description: Description, path: Path) -> str:
+    """Why a model with parts of the user's own cannot run without them, and where they are."""
+    bundle = bundle_at(path.parent.parent) if path.parent.name == "models" else None
+    where = f"use its bundle, {bundle}" if bundle else f"run `monai-cylindrical pack {path} NEW`, and use that bundle"
+    return f"the model needs {' and '.join(map(str, description.needs))}, which it was trained with: {where}"
 
 
 def _within(prediction: Prediction, mask: np.ndarray) -> Prediction:

@@ -7,6 +7,7 @@ from numbers import Integral, Real
 from typing import Any, TypeVar, cast
 
 from monai_cylindrical.errors import InputError
+from monai_cylindrical.scan import Modality
 
 T = TypeVar("T")
 
@@ -30,6 +31,12 @@ def build(make: Callable[..., T], given: Any, name: str, **fixed: Any) -> T:
         raise InputError(f"{name}: {error}") from error
 
 
+def overridden(settings: T, given: Any, name: str) -> T:
+    """Settings with the fields that are given by name, or the object that is given in their place."""
+    fields = vars(settings) | dict(given) if isinstance(given, Mapping) else given
+    return settings if given is None else build(type(settings), fields, name)
+
+
 def unknown(kind: str, given: Any, known: list[str]) -> str:
     """The words for a name that does not exist, with the one that was probably meant."""
     close = get_close_matches(str(given), known, n=1)
@@ -51,3 +58,11 @@ def check_flag(name: str, value: Any) -> bool:
     if str(value).lower() not in ("true", "false"):
         raise InputError(f"{name}: expected true or false, but got {value!r}")
     return str(value).lower() == "true"
+
+
+def check_modality(value: Any) -> Modality:
+    """CT or MR, in any case. MRI is the same as MR."""
+    known: dict[str, Modality] = {"CT": "CT", "MR": "MR", "MRI": "MR"}
+    if str(value).upper() not in known:
+        raise InputError(f"modality: expected CT or MR, but got {value!r}")
+    return known[str(value).upper()]

@@ -1,17 +1,23 @@
-"""The range of Hounsfield units that a model sees."""
+"""The range of a scan's values that a model sees. They are clipped to it, and a network gets them as 0 to 1."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
-import torch
+import numpy as np
 
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.scan import Scan
-from monai_cylindrical.settings import check_range
+from monai_cylindrical.settings import build, check_range
 
 
 @dataclass(frozen=True)
 class Window:
-    """Values are clipped to it and kept in 256 levels. A network gets them as 0 to 1."""
+    """The same range in every scan, as suits CT.
+
+    Attributes:
+        low_hu, high_hu: its ends, in Hounsfield units.
+    """
 
     low_hu: float = -125.0
     high_hu: float = 275.0
@@ -30,11 +36,35 @@ class Window:
         """Where a value lies in the window, from 0 to 1."""
         return (hounsfield - self.low_hu) / self.width_hu
 
-    def levels_(self, stored: torch.Tensor, scan: Scan) -> torch.Tensor:
-        """A scan's stored values, as float32, to 0..255 in place.
+    def ends(self, scan: Scan) -> tuple[float, float]:
+        return self.low_hu, self.high_hu
 
-        It goes by way of `Scan.hounsfield`'s own steps, so a scan gives the same bits whether it was scaled before.
-        """
-        if (scan.slope, scan.intercept) != (1, 0):
-            stored.mul_(scan.slope).add_(scan.intercept)
-        return stored.clamp_(self.low_hu, self.high_hu).sub_(self.low_hu).mul_(255 / self.width_hu)
+
+@dataclass(frozen=True)
+class ScanWindow:
+    """A range of each scan's own, as suits MR, whose values have no unit.
+
+    Attributes:
+        percentile: the window ends at this percentile of the body's values. It starts at the scan's lowest value.
+    """
+
+    percentile: float = 99.0
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "percentile", float(check_range("percentile", self.percentile, 50, 100)))
+
+    def ends(self, scan: Scan) -> tuple[float, float]:
+        values = scan.hounsfield().ravel("K")
+        low = float(values.min())
+        # The body is what exceeds half the mean, so the amount of air around it has little say.
+        body = values[values > (low + values.mean(dtype=float)) / 2]
+        return low, float(np.percentile(body, self.percentile)) if body.size else low + 1
+
+
+AnyWindow = Window | ScanWindow
+
+
+def as_window(given: AnyWindow | Mapping[str, Any]) -> AnyWindow:
+    """A window from its fields, as a config or a model file gives them."""
+    per_scan = isinstance(given, ScanWindow) or (isinstance(given, Mapping) and "percentile" in given)
+    return build(ScanWindow, given, "window") if per_scan else build(Window, given, "window")

@@ -5,10 +5,13 @@ import runpy
 import sys
 import warnings
 from contextlib import contextmanager
+from pathlib import Path
 from unittest.mock import patch
 
 import nibabel as nib
 import numpy as np
+import pytest
+import yaml
 
 CONFIGS = {"training": "train.yaml", "inference": "inference.yaml", "evaluation": "evaluate.yaml"}
 
@@ -34,8 +37,22 @@ def monai_bundle(*words):
         runpy.run_module("monai.bundle", run_name="__main__", alter_sys=True)
 
 
-def run(bundle, run_id, *words):
-    monai_bundle("run", run_id, "--config_file", bundle / "configs" / CONFIGS[run_id], *words)
+def run(bundle, run_id, *words, overlay=None):
+    """`overlay` is written to the working folder, and laid over the command's config."""
+    configs = str(bundle / "configs" / CONFIGS[run_id])
+    if overlay is not None:
+        Path("overlay.yaml").write_text(yaml.safe_dump(overlay))
+        configs = [configs, "overlay.yaml"]
+    monai_bundle("run", run_id, "--config_file", configs, *words)
+
+
+def refusal(*arguments, **options):
+    """The one line with which `run` ends."""
+    with pytest.raises(SystemExit) as stop:
+        run(*arguments, **options)
+    assert stop.value.code.startswith("error: ")
+    assert "\n" not in stop.value.code
+    return stop.value.code
 
 
 def voxels(path):

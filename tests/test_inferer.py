@@ -145,6 +145,24 @@ def test_a_wrapped_model_is_still_fed_as_it_was_trained(tiny_model):
     assert torch.equal(inferer(image, nn.Sequential(tiny_model)), inferer(image, tiny_model))
 
 
+@pytest.mark.parametrize("output", ["labels", "probabilities"])
+def test_a_module_around_a_model_runs_and_gets_the_further_arguments(tiny_model, output):
+    class Shifted(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.model, self.other = tiny_model, nn.Identity()
+
+        def forward(self, patches, against_left):
+            logits = self.model(patches)
+            logits[:, 1] -= against_left
+            return logits
+
+    image, inferer = as_image(phantom(100)[0])[None], CylinderInferer(output=output)
+    found = [inferer(image, Shifted(), against_left=shift).numpy()[0] for shift in (0, 1000)]
+    ids = [set(np.unique(each.argmax(axis=0) if len(each) > 1 else each)) for each in found]
+    assert ids == [{0, 1, 2}, {0, 2}]
+
+
 def test_what_would_mislead_a_model_is_refused(tiny_model):
     scan, _ = phantom()
     image = as_image(scan)[None]

@@ -1,4 +1,3 @@
-import shutil
 import subprocess
 import sys
 from dataclasses import replace
@@ -17,7 +16,6 @@ from monai_cylindrical.inferer import CylinderInferer
 from monai_cylindrical.model import Model
 from monai_cylindrical.scan import Scan
 from monai_cylindrical.segmentation.prepared import PreparedScan
-from monai_cylindrical.training.run import make_trainer
 from monai_cylindrical.transforms import LoadScan
 from monai_cylindrical.window import Window
 from tests.fixtures import format_1
@@ -49,9 +47,25 @@ def test_stored_values_with_a_slope_give_the_same_voxels(tiny_model):
     np.testing.assert_array_equal(tiny_model.predict(stored).labels, tiny_model.predict(SCAN).labels)
 
 
-def test_the_search_agrees_with_classifying_every_voxel(tiny_model):
-    every_voxel = replace(tiny_model.description.search, coarsest=1)
-    assert worst_dice(tiny_model.predict(SCAN).labels, tiny_model.predict(SCAN, every_voxel).labels) >= 0.995
+@pytest.mark.parametrize("seed", range(100, 105))
+def test_the_search_agrees_with_classifying_every_voxel(seed):
+    """With stored weights, since how far the two differ depends on how a training run happened to end.
+
+    These kidneys have 600 voxels, so a few weigh much. test_shipped.py holds real ones to 0.995.
+    """
+    model, scan = Model.load(format_1.FOLDER / "model.pt", "cpu"), phantom(seed)[0]
+    every_voxel = replace(model.description.search, coarsest=1)
+    assert worst_dice(model.predict(scan).labels, model.predict(scan, every_voxel).labels) >= 0.98
+
+
+def test_chosen_classes_keep_their_ids_and_the_others_are_background(tiny_model):
+    right = tiny_model.only(["kidney_R"])
+    assert right.classes == {2: "right kidney"} and len(tiny_model.classes) == 2
+    assert right.digest != tiny_model.digest
+    labels = right.predict(SCAN).labels
+    assert set(np.unique(labels)) == {0, 2} and worst_dice(labels, tiny_model.predict(SCAN).labels, [2]) > 0.98
+    with pytest.raises(InputError, match="unknown class 'liver'"):
+        tiny_model.only(["liver"])
 
 
 def test_a_body_without_kidneys_but_with_a_speck_gives_an_empty_map(tiny_model):
@@ -130,13 +144,13 @@ def test_the_digest_changes_with_the_weights_and_with_the_cleanup(tiny_model):
         (lambda file: file["model"].popitem(), "do not fit"),
         (lambda file: list(file["model"].values())[1].fill_(torch.nan), "not finite"),
         (lambda file: file.pop("model"), "lacks"),
-        (lambda file: file.update(format_version=2), "upgrade"),
+        (lambda file: file.update(format_version=99), "upgrade"),
         (lambda file: file.update(kind="checkpoint"), "but a checkpoint"),
         (lambda file: file.pop("kind"), "not a model file"),
     ],
 )
 def test_a_file_that_does_not_match_is_refused_by_name(tiny_model, tmp_path, change, words):
-    content = tiny_model.content()
+    content = tiny_model.file.content()
     change(content)
     torch.save(content, tmp_path / "odd.pt")
     with pytest.raises(InputError, match=rf"odd\.pt: .*{words}"):
@@ -157,20 +171,3 @@ def test_a_device_that_does_not_exist_is_refused(tiny_model_path):
     for device in ("cuda:99", "gpu"):
         with pytest.raises(InputError, match="cannot be used"):
             Model.load(tiny_model_path, device)
-
-
-def test_a_model_of_format_1_still_segments():
-    assert worst_dice(Model.load(format_1.FOLDER / "model.pt").predict(SCAN).labels, TRUTH) > 0.9
-
-
-def test_a_model_of_format_1_keeps_its_digest():
-    assert Model.load(format_1.FOLDER / "model.pt").digest.startswith("92ce58e5186c7723")
-
-
-def test_a_checkpoint_of_format_1_still_resumes(phantom_data, tmp_path):
-    shutil.copy(format_1.FOLDER / "checkpoint.pt", tmp_path)
-    trainer = make_trainer(phantom_data, tmp_path, epochs=format_1.EPOCHS + 1, resume=True, **format_1.SETTINGS)
-    trainer.run()
-    assert trainer.state.iteration == 10
-    assert trainer.model.description == Model.load(format_1.FOLDER / "model.pt").description
-    assert worst_dice(trainer.model.predict(SCAN).labels, TRUTH) > 0.9

@@ -46,7 +46,7 @@ def conduct(run: Run, data: Path, work: Path) -> Result:
 
 def rescore(run: Run, result: Result, data: Path, work: Path) -> Result:
     """With the model that `conduct` left."""
-    job = make_job(run, data, work.resolve() / run.name)
+    job = _job_without_scans(run, work.resolve() / run.name)
     if not job.model_path.exists():
         raise InputError(f"{job.model_path} is gone: delete that run's stored result to train it again")
     return replace(result, **_score(run, job, data))
@@ -78,11 +78,16 @@ def make_job(run: Run, data: Path, folder: Path) -> Job:
     """A run on fewer scans has no validation scans either, which would be labelled scans too."""
     folder.mkdir(parents=True, exist_ok=True)
     classes, sparse = CLASSES[run.task], run.labels == "slices"
-    train = find_cases(data, "train", run.task)[: run.scans]
+    train = find_cases(data, "train", run.task)[: None if run.scans == ALL_SCANS else run.scans]
     val = find_cases(data, "val", run.task) if run.scans == ALL_SCANS else []
     if sparse:
         train, val = (with_few_slices(cases, classes, folder / "slices") for cases in (train, val))
-    return Job(train, val, classes, sparse, run.minutes, run.seed, run.settings, folder)
+    return replace(_job_without_scans(run, folder), train=train, val=val)
+
+
+def _job_without_scans(run: Run, folder: Path) -> Job:
+    sparse, modality = run.labels == "slices", "MR" if run.task == "mr" else "CT"
+    return Job([], [], CLASSES[run.task], sparse, run.minutes, run.seed, run.settings, folder, modality)
 
 
 def _processor() -> str:

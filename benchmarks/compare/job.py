@@ -6,6 +6,7 @@ from typing import Any
 
 from monai_cylindrical.classes import Classes
 from monai_cylindrical.datasets.labels import Case
+from monai_cylindrical.scan import Modality
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Job:
     seed: int
     settings: dict[str, Any]
     folder: Path
+    modality: Modality = "CT"
 
     @property
     def model_path(self) -> Path:

@@ -12,12 +12,11 @@ from torch.nn.functional import pad
 from benchmarks.compare.job import Job
 from benchmarks.compare.methods import MonaiSettings
 from benchmarks.compare.patches import PatchSource, draw_batch, network_input
-from benchmarks.compare.volumes import load_peer, load_volumes, progress_of_steps, save_peer, segmenter
+from benchmarks.compare.volumes import LoadedScan, load_peer, load_volumes, progress_of_steps, save_peer, segmenter
 from monai_cylindrical.geometry.grid import as_box
 from monai_cylindrical.geometry.poles import UNLABELLED
 from monai_cylindrical.scan import Scan
 from monai_cylindrical.training.budget import Budget
-from monai_cylindrical.training.data import LoadedScan
 from monai_cylindrical.training.optimizers import adamw, warm_up_and_decay
 
 _BACKGROUND_LOGIT = 3.0  # to start with, which saves the steps that would only learn that organs are rare

@@ -14,10 +14,10 @@ def train(job: Job) -> int:
     model = monai_cylindrical.train(
         job.train,
         job.folder,
-        val_dir=job.val or None,
-        val_fraction=0,
+        val_dir=job.val,
         classes=job.classes,
-        labelling={"labelled_slices_only": job.sparse},
+        labelling={"labelled_slices_only": job.sparse, "other_labels": "background"},
+        modality=job.modality,
         minutes=job.minutes,
         recipe=job.settings,
         seed=job.seed,

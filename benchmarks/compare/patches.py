@@ -8,9 +8,9 @@ from nibabel.affines import from_matvec
 from scipy.spatial.transform import Rotation
 
 from benchmarks.compare.methods import MonaiSettings
+from benchmarks.compare.volumes import LoadedScan
 from monai_cylindrical.geometry.grid import warp
 from monai_cylindrical.geometry.poles import UNLABELLED
-from monai_cylindrical.training.data import LoadedScan
 
 _TURN_DEGREES = (10, 10, 15)
 _LOG_SCALE, _LOG_STRETCH, _LOG_GAIN = 0.15, 0.08, 0.25

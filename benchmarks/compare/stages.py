@@ -15,7 +15,7 @@ def train(module: str, job: Job) -> tuple[int, float]:
     import torch
 
     method = import_module(module)
-    import_module("monai_cylindrical.training")
+    import_module("monai_cylindrical.workflows")
     torch.optim.SGD([torch.zeros(1)])  # the first optimiser imports torch's compiler
     started = time.perf_counter()
     return method.train(job), time.perf_counter() - started
@@ -26,7 +26,7 @@ def segment(module: str, job: Job, outputs: Mapping[str, Path]) -> list[float]:
     labels_of, seconds = import_module(module).load(job), []
     for image, output in outputs.items():
         started = time.perf_counter()
-        scan = read_scan(image)
+        scan = read_scan(image, job.modality)
         write_label_map(output, labels_of(scan), scan)
         seconds.append(time.perf_counter() - started)
     return seconds

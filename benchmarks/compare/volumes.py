@@ -1,7 +1,7 @@
 """What the peers share with us: the way from a scan to an even grid, and back through the same cleanup."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
@@ -9,28 +9,39 @@ import torch
 
 from benchmarks.compare.job import Job
 from monai_cylindrical.datasets.labelling import Labelling
-from monai_cylindrical.datasets.sources import Sources
+from monai_cylindrical.datasets.loading import load_cases
 from monai_cylindrical.geometry.cylinder import Cylinder, Nest
 from monai_cylindrical.geometry.grid import as_box
-from monai_cylindrical.model_file.description import Description
 from monai_cylindrical.scan import Scan
 from monai_cylindrical.segmentation.cleanup import Cleanup, to_prediction
 from monai_cylindrical.segmentation.prepared import PreparedScan
-from monai_cylindrical.segmentation.search import Search
 from monai_cylindrical.training.budget import Budget
-from monai_cylindrical.training.data import LoadedScan, load_scans
-from monai_cylindrical.training.labelled_scan import NoAugmentation
-from monai_cylindrical.training.recipe import Recipe
-from monai_cylindrical.training.survey import derive_cleanup
-from monai_cylindrical.window import Window
+from monai_cylindrical.training.labelled_scan import LabelledScan
+from monai_cylindrical.training.mirroring import mirror_pairs
+from monai_cylindrical.training.survey import Pieces, derive_cleanup, find_pieces
+from monai_cylindrical.window import AnyWindow, ScanWindow, Window
+
+
+@dataclass(frozen=True, eq=False)
+class LoadedScan:
+    """`truth` holds the channels on the scan's own grid."""
+
+    labelled: LabelledScan
+    pieces: dict[int, Pieces]
+    truth: np.ndarray
 
 
 def load_volumes(job: Job) -> list[LoadedScan]:
     """The training scans alone. A peer keeps its last weights, so none of its time goes to validation."""
-    sources = Sources(job.train, [], job.classes, Labelling(labelled_slices_only=job.sparse))
-    description = Description(job.classes, _nest(job), Window(), {}, Search())
-    recipe = Recipe(augmentation=NoAugmentation())
-    return load_scans(sources, job.train, description, recipe, (1, 1, 1), torch.device("cpu"))[0]
+    labelling = Labelling(labelled_slices_only=job.sparse)
+
+    def prepare(scan: Scan, labels: np.ndarray) -> LoadedScan:
+        truth = labelling.channels(labels, job.classes)
+        labelled = LabelledScan.of(PreparedScan.of(scan, _nest(job), _window(job)), truth, (1, 1, 1), reach_ijk=None)
+        labelled.mirror(mirror_pairs(job.classes, None))
+        return LoadedScan(labelled, find_pieces(labelled), truth)
+
+    return load_cases(job.train, [], job.classes, prepare, modality=job.modality, other_labels="background")[0]
 
 
 def progress_of_steps(budget: Budget) -> Iterator[float]:
@@ -58,7 +69,7 @@ def segmenter(
 
     @torch.no_grad()
     def segment(scan: Scan) -> np.ndarray:
-        prepared = PreparedScan.of(scan, _nest(job), Window())
+        prepared = PreparedScan.of(scan, _nest(job), _window(job))
         probabilities = logits(prepared.image).float().contiguous().softmax(dim=0)
         found = [(as_box((0, 0, 0), prepared.grid.shape), probabilities)]
         empty = np.zeros(scan.voxels.shape, np.uint8, order="F")
@@ -70,3 +81,7 @@ def segmenter(
 def _nest(job: Job) -> Nest:
     """A single sample: only its grid matters."""
     return Nest((Cylinder((0,), (0,), 1),), (job.settings["voxel_mm"],) * 3)
+
+
+def _window(job: Job) -> AnyWindow:
+    return Window() if job.modality == "CT" else ScanWindow()

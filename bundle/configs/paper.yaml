@@ -27,5 +27,5 @@ recipe:
   validation_poles: 1000
   validate_every: 1
   patience: 5
-  search: {coarsest: 8} # 1 classifies every voxel
-  cleanup: {largest: false, min_ml: 0}
+  search: {_target_: monai_cylindrical.segmentation.search.Search, coarsest: 8} # 1 classifies every voxel
+  cleanup: {largest: false, min_ml: 0, compact: false}

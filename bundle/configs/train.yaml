@@ -4,57 +4,114 @@ imports: [$import monai_cylindrical.workflows as workflows]
 
 dataset_dir: null # holds images/ and labels/
 val_dir: null # without it, val_fraction of the patients are set aside
-val_fraction: 0.2
+val_fraction: null # 0.2, or none of three patients or fewer
 output_dir: null
-classes: null # such as "liver, spleen" for the ids 1 and 2; by default the data set's own, or else this bundle's
-ignore: null
-scribbled_background: null
-labelled_slices_only: false
+classes: null # such as "liver, spleen"; by default the data set's own, or else this bundle's
+modality: null # CT or MR; by default CT, or that of start_from
+other_labels: null # "background", for ids that are not among the classes
+empty_labels: null # "background", if a label map without any class is meant so
+ignore: null # the id of voxels that nobody looked at
+scribbled_background: null # the id of strokes on the background; 0 is then unlabelled
+labelled_slices_only: false # slices without a label were not looked at
 minutes: null # 10, unless epochs are given
-epochs: null
-start_from: null # a model file, or "shipped"
-resume: false
-overwrite: false
+epochs: null # of 100 steps
+start_from: null # a model file, "kidneys" or "abdomen"
+resume: false # go on from the checkpoint in the output folder
+overwrite: false # replace the model there
 seed: 0
 device: null # a GPU if there is one
-recipe: {} # such as --recipe#batch 1024
+recipe: {} # how to train, such as "{batch: 512}"
+
+# Your own dictionary transforms, before the pyramid and on the patches. Random ones act in training only.
+scan_transforms: []
+patch_transforms: []
 
 bundle_root: $workflows.own_bundle()
-# What MONAI Label's CheckpointLoader refers to. The trainer takes only that handler's path.
-network: null
+# The options, checked, with what follows from them. It has read no scan yet.
+plan:
+  _target_: monai_cylindrical.workflows.plan
+  cases: "@train#dataset#data"
+  val_cases: "@validate#dataset#data"
+  labelling:
+    other_labels: "@other_labels"
+    empty_labels: "@empty_labels"
+    ignore: "@ignore"
+    scribbled_background: "@scribbled_background"
+    labelled_slices_only: "@labelled_slices_only"
+  dataset_dir: "@dataset_dir"
+  val_dir: "@val_dir"
+  val_fraction: "@val_fraction"
+  output_dir: "@output_dir"
+  classes: "@classes"
+  modality: "@modality"
+  minutes: "@minutes"
+  start_from: "@start_from"
+  resume: "@resume"
+  overwrite: "@overwrite"
+  seed: "@seed"
+  device: "@device"
+  recipe: "@recipe"
+  bundle_root: "@bundle_root"
+
+# Both training and validation begin with these.
+load:
+  _target_: Compose
+  transforms:
+    - {_target_: monai_cylindrical.transforms.LoadScand, keys: image, modality: $@plan.modality}
+    - {_target_: monai_cylindrical.transforms.LoadLabeld, keys: label, classes: $@plan.classes, labelling: $@plan.labelling}
+pyramid:
+  _target_: monai_cylindrical.transforms.BuildPyramidd
+  keys: image
+  label_key: label
+  nest: $@plan.nest
+  window: $@plan.window # if that is null, it is derived from the training scans
+
+network_def: $@plan.network(@pyramid.transform.nest) # or any classifier of patches, by its _target_
+network: $@network_def.to(@plan.device)
+loss: {_target_: monai_cylindrical.training.loss.PoleLoss}
+optimizer: $@plan.optimizer(@network)
 
 train:
-  dataset: {_target_: Dataset, data: []} # cases listed here take the place of dataset_dir
+  preprocessing:
+    _target_: Compose
+    transforms:
+      # Up to the pyramid, a scan is done once and kept. From a random transform on, it is done afresh.
+      - "@load"
+      - {_target_: Compose, transforms: "@scan_transforms"}
+      - "@pyramid"
+      # Each call of these turns one scan into many examples.
+      - _target_: monai_cylindrical.transforms.RandPolesd
+        label_key: label
+        count: $@plan.poles_a_draw
+        sampler: $@plan.poles
+        mistakes: $@plan.mistakes
+      - {_target_: monai_cylindrical.transforms.RandCylindricalTransformd, keys: image, augmentation: $@plan.augmentation}
+      - {_target_: Compose, transforms: "@patch_transforms"}
+  dataset: {_target_: Dataset, data: [], transform: "@train#preprocessing"} # listed cases take the place of dataset_dir
   inferer: {_target_: SimpleInferer}
-  handlers: []
+  handlers:
+    - {_target_: monai_cylindrical.training.handlers.ProgressBar}
+    - {_target_: monai_cylindrical.training.handlers.TensorBoard}
   trainer:
-    _target_: monai_cylindrical.workflows.trainer
+    _target_: monai_cylindrical.training.assembly.assemble
+    plan: "@plan"
     dataset: "@train#dataset"
     val_dataset: "@validate#dataset"
-    dataset_dir: "@dataset_dir"
-    val_dir: "@val_dir"
-    val_fraction: "@val_fraction"
-    output_dir: "@output_dir"
-    classes: "@classes"
-    bundle_root: "@bundle_root"
-    labelling:
-      ignore: "@ignore"
-      scribbled_background: "@scribbled_background"
-      labelled_slices_only: "@labelled_slices_only"
-    minutes: "@minutes"
+    network: "@network"
+    loss_function: "@loss"
+    optimizer: "@optimizer"
     max_epochs: "@epochs"
-    start_from: "@start_from"
-    resume: "@resume"
-    overwrite: "@overwrite"
-    seed: "@seed"
-    device: "@device"
-    recipe: "@recipe"
     inferer: "@train#inferer"
     train_handlers: "@train#handlers"
 validate:
-  dataset: {_target_: Dataset, data: []} # and here of val_dir
+  preprocessing:
+    _target_: Compose
+    transforms:
+      - "@load"
+      - {_target_: Compose, transforms: $workflows.without_random(@scan_transforms)}
+      - "@pyramid"
+  dataset: {_target_: Dataset, data: [], transform: "@validate#preprocessing"} # and here of val_dir
 
-# The run repeats this check, because a stray word on the command line takes the place of `initialize`.
-initialize: ["$workflows.check_options()"]
-training: ["%initialize#0", "$workflows.run_training(@train#trainer)"]
+initialize: [$workflows.check_options()]
+training: [$workflows.run_training()] # builds `train#trainer` and runs it
 run: "@training"

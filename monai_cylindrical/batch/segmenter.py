@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Protocol
 
 from monai_cylindrical.classes import Classes, listed_names
+from monai_cylindrical.model_file.loading import load_segmenter
 from monai_cylindrical.scan import Modality, Scan
 from monai_cylindrical.segmentation.prediction import Prediction
 
@@ -34,9 +35,7 @@ def load_model(model: str | Path | Segmenter | None, device: str | None) -> Segm
     """What `Model.load` makes of a path or a name, the shipped kidney model for None, or the one that is given."""
     if model is not None and not isinstance(model, str | os.PathLike):
         return model
-    from monai_cylindrical.model import Model
-
-    return Model.load(model, device)
+    return load_segmenter(model, device)
 
 
 def with_only(model: Segmenter, classes: Sequence[str] | str | None) -> Segmenter:

@@ -13,7 +13,7 @@ from torch.nn.functional import grid_sample, interpolate
 
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.geometry.cylinder import Nest
-from monai_cylindrical.scan import Box
+from monai_cylindrical.scan import Box, bounding_box
 
 Shape = tuple[int, ...]
 
@@ -144,12 +144,7 @@ class Grid:
 
     def to_scan(self, values: torch.Tensor, box: Box) -> tuple[torch.Tensor, Box]:
         """Channels that fill a box of this grid, interpolated in the box of the scan that covers it."""
-        start, stop = box_ends(box)
-        corners = apply_affine(np.linalg.inv(self.ijk_from_scan), _corners(start - 0.5, stop - 0.5))
-        first = np.ceil(corners.min(axis=0) - 1e-3).clip(0, self.scan_shape).astype(int)
-        end = np.floor(corners.max(axis=0) + 1 + 1e-3).clip(first, self.scan_shape).astype(int)
-        box_from_part = _affine(1, -start) @ self.ijk_from_scan @ _affine(1, first)
-        return warp(values, box_from_part, _whole(end - first)), as_box(first, end)
+        return box_on_grid(values, box, self.ijk_from_scan, self.scan_shape)
 
 
 def warp(
@@ -174,6 +169,34 @@ def warp(
         source = values.expand(len(points), *values.shape)
         result[:, slab] = grid_sample(source, points, mode, padding_mode, align_corners=False)[:, :, 0].transpose(0, 1)
     return result.permute(0, 3, 2, 1)
+
+
+def labels_on_grid(labels: np.ndarray, source_from_target: np.ndarray, shape: Shape) -> np.ndarray:
+    """A uint8 label map on a grid of `shape`, by the nearest voxel, and 0 beyond its own."""
+    moved = np.zeros(shape, np.uint8, order="F")
+    if (box := bounding_box(labels)) is not None:
+        values, where = box_on_grid(
+            torch.from_numpy(labels[box].astype(np.float32))[None],
+            box,
+            source_from_target,
+            shape,
+            mode="nearest",
+            padding_mode="zeros",
+        )
+        moved[where] = values[0].numpy()
+    return moved
+
+
+def box_on_grid(
+    values: torch.Tensor, box: Box, source_from_target: np.ndarray, shape: Shape, **how: str
+) -> tuple[torch.Tensor, Box]:
+    """Float channels that fill a box of their own grid, as `warp` gives them in the box that covers it on another."""
+    start, stop = box_ends(box)
+    corners = apply_affine(np.linalg.inv(source_from_target), _corners(start - 0.5, stop - 0.5))
+    first = np.ceil(corners.min(axis=0) - 1e-3).clip(0, shape).astype(int)
+    end = np.floor(corners.max(axis=0) + 1 + 1e-3).clip(first, shape).astype(int)
+    box_from_part = _affine(1, -start) @ source_from_target @ _affine(1, first)
+    return warp(values, box_from_part, _whole(end - first), **how), as_box(first, end)
 
 
 def as_box(start: Sequence[int] | np.ndarray, stop: Sequence[int] | np.ndarray) -> Box:

@@ -109,6 +109,9 @@ class PoleDealer:
         poles = torch.cat([part for index, each in enumerate(counts) for part in self._deal(index, each)])
         return poles[self._random.order(count)].long()
 
+    def all_once(self) -> torch.Tensor:
+        return torch.cat(self._poles)[self._random.order(self.size)].long()
+
     def _deal(self, index: int, count: int) -> Iterator[torch.Tensor]:
         while count:
             if not len(self._left[index]):

@@ -1,5 +1,7 @@
 """Seeded random numbers on any device."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 
 import torch
@@ -40,3 +42,14 @@ class Random:
     @cached_property
     def _bank(self) -> torch.Tensor:
         return self.normal(_NOISE_BANK)
+
+
+@contextmanager
+def seeded(seed: int, device: torch.device) -> Iterator[None]:
+    """For new weights and dropout, which draw from torch's own generator. The caller's state is put back."""
+    gpus = [device] if device.type == "cuda" else []
+    with torch.random.fork_rng(devices=gpus):
+        torch.default_generator.manual_seed(seed)
+        for gpu in gpus:
+            torch.cuda.default_generators[gpu.index].manual_seed(seed)
+        yield

@@ -2,19 +2,39 @@
 
 import hashlib
 import json
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from monai_cylindrical.classes import Classes, parse_classes
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.geometry.cylinder import Nest
+from monai_cylindrical.scan import Modality
 from monai_cylindrical.segmentation.cleanup import Cleanup
 from monai_cylindrical.segmentation.search import Search
-from monai_cylindrical.settings import build
-from monai_cylindrical.window import Window
+from monai_cylindrical.settings import build, check_modality
+from monai_cylindrical.window import AnyWindow, as_window
 
-# Left out when off. Stored results and bundles name a model by a digest, which files without them must keep.
-_OPTIONAL = ("checkered", "split", "compact")
+OWN_NETWORK = "own"
+"""The name of a network that a config builds by its `_target_`, and that the model file therefore cannot."""
+
+
+@dataclass(frozen=True)
+class Need:
+    """A part of the user's own that the model was trained with. The file holds only enough to recognise it.
+
+    Attributes:
+        kind: "scan transform", "patch transform" or "network".
+        name: of its class.
+        digest: of its entry in the config.
+    """
+
+    kind: str
+    name: str
+    digest: str
+
+    def __str__(self) -> str:
+        return f"the {self.kind} {self.name}"
 
 
 @dataclass(frozen=True)
@@ -25,14 +45,17 @@ class Description:
         classes: the network's channels are the background and then these.
         network: its `name` and settings.
         cleanup: by label id.
+        needs: in the order in which they run.
     """
 
     classes: Classes
     nest: Nest
-    window: Window
+    window: AnyWindow
     network: dict[str, Any]
     search: Search
     cleanup: dict[int, Cleanup] = field(default_factory=dict)
+    modality: Modality = "CT"
+    needs: tuple[Need, ...] = ()
 
     def __post_init__(self) -> None:
         if not isinstance(self.network, dict) or not isinstance(self.cleanup, dict):
@@ -40,26 +63,32 @@ class Description:
         checked = {
             "classes": parse_classes(self.classes),
             "nest": build(Nest, self.nest, "nest"),
-            "window": build(Window, self.window, "window"),
+            "window": as_window(self.window),
             "search": build(Search, self.search, "search"),
             "cleanup": {int(label): build(Cleanup, rule, "cleanup") for label, rule in self.cleanup.items()},
+            "modality": check_modality(self.modality),
+            "needs": tuple(build(Need, need, "needs") for need in self.needs),
         }
         for name, value in checked.items():
             object.__setattr__(self, name, value)
 
+    @property
+    def has_own_network(self) -> bool:
+        return self.network.get("name") == OWN_NETWORK
+
+    @property
+    def needs_scan_transforms(self) -> bool:
+        return any(need.kind == "scan transform" for need in self.needs)
+
     def plain(self) -> dict[str, Any]:
         """As numbers, text, lists and dictionaries only."""
-        return json.loads(json.dumps(asdict(self, dict_factory=_stated)))
-
-    def fingerprint(self) -> bytes:
-        """Of the parts without which the weights mean nothing.
-
-        Model files hold it, so a new field of `Nest` or `Window` needs a new format version.
-        """
-        plain = self.plain()
-        parts = [plain["classes"], plain["nest"], plain["window"], plain["network"]]
-        return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).digest()
+        return json.loads(json.dumps(asdict(self)))
 
 
-def _stated(fields: list[tuple[str, Any]]) -> dict[str, Any]:
-    return {name: value for name, value in fields if name not in _OPTIONAL or value}
+def fingerprint(plain: Mapping[str, Any]) -> bytes:
+    """Of the parts of a plain description without which the weights mean nothing.
+
+    Model files hold it, so a new field of a nest, a window or a network needs a migration.
+    """
+    parts = [plain["classes"], plain["nest"], plain["window"], plain["network"]]
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).digest()

@@ -9,6 +9,7 @@ import torch
 
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.io.atomic import atomic_path
+from monai_cylindrical.model_file.migration import migrated
 
 MAX_BYTES = 2**32
 
@@ -21,8 +22,8 @@ def save_stored(path: Path, content: dict[str, Any]) -> None:
         partial.write_bytes(buffer.getbuffer())
 
 
-def load_stored(path: Path, kind: str, version: int) -> dict[str, Any]:
-    """The content, on the CPU, of a file whose `kind` and `format_version` are these. Call it inside `naming`."""
+def load_stored(path: Path, kind: str) -> dict[str, Any]:
+    """The content, on the CPU, and in today's format, of a file of this `kind`. Call it inside `naming`."""
     if not path.is_file():
         raise InputError(f"expected a {kind} file, but this is a folder" if path.is_dir() else "no such file")
     try:
@@ -41,8 +42,4 @@ def load_stored(path: Path, kind: str, version: int) -> dict[str, Any]:
         raise InputError(
             f"not a {kind} file of monai-cylindrical" + (f", but a {found}" if isinstance(found, str) else "")
         )
-    if content.get("format_version") != version:
-        raise InputError(
-            f"its format is {content.get('format_version')!r}, and this release reads {version}: upgrade it"
-        )
-    return content
+    return migrated(content)

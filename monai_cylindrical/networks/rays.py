@@ -28,7 +28,7 @@ class RayNet(nn.Module):
         width: int = 256,
         depth: int = 2,
         block: int = 5,
-        dropout: float = 0.0,
+        dropout: float = 0.4,
     ) -> None:
         super().__init__()
         limits = {"features": (features, 256), "width": (width, 2048), "depth": (depth, 16), "block": (block, 9)}

@@ -10,48 +10,74 @@ from pathlib import Path
 from monai_cylindrical.classes import Classes
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.io.appearance import one_line
-from monai_cylindrical.model import Model
-from monai_cylindrical.model_file.shipped import shipped_bundle
-from monai_cylindrical.packing.metadata import Metadata, describe, write_metadata
+from monai_cylindrical.model_file.file import ModelFile
+from monai_cylindrical.model_file.shipped import is_shipped_name, model_path, shipped_bundle
+from monai_cylindrical.packing.carrying import carry_own_parts, set_entries
+from monai_cylindrical.packing.metadata import Metadata, describe, refresh_metadata, write_metadata
+from monai_cylindrical.scan import Modality
 
 logger = logging.getLogger(__name__)
 
 
 def pack(run: str | Path, bundle: str | Path, *, authors: str | None = None, data_source: str | None = None) -> None:
-    """Make a complete bundle in a new folder, from a training run's folder or a model file."""
-    model = Model.load(Path(run) / "model.pt" if Path(run).is_dir() else Path(run), "cpu")
+    """Make a complete bundle in a new folder.
+
+    Args:
+        run: a training run's folder, a model file, or a shipped model's name.
+        authors, data_source: for the metadata and the model card.
+    """
+    path = model_path(run)
+    model = ModelFile.read(path)
+    classes = model.description.classes
     credits = {"name": Path(bundle).absolute().name, "authors": authors, "data_source": data_source}
     with _new_folder(Path(bundle)) as folder:
-        _copy_files(shipped_bundle() / "configs", folder / "configs")
+        _copy_configs(folder, model.description.modality)
+        if model.description.needs:
+            carry_own_parts(path, model.description, folder)
         model.save(folder / "models" / "model.pt")
-        metadata = write_metadata(folder, describe(model.classes, model), {k: v for k, v in credits.items() if v})
+        metadata = write_metadata(folder, describe(classes, model), {k: v for k, v in credits.items() if v})
         (folder / "docs").mkdir()
-        (folder / "docs" / "README.md").write_text(_model_card(metadata, model.classes), encoding="utf-8")
-    logger.info("%s: a bundle for %s", bundle, ", ".join(map(one_line, model.classes.values())))
+        (folder / "docs" / "README.md").write_text(_model_card(metadata, classes), encoding="utf-8")
+    logger.info("%s: a bundle for %s", bundle, ", ".join(map(one_line, classes.values())))
 
 
-def pack_untrained(classes: Classes, bundle: Path) -> None:
+def pack_untrained(classes: Classes, bundle: Path, modality: Modality = "CT") -> None:
     """A bundle without a model, for MONAI Label to train."""
     with _new_folder(bundle) as folder:
-        _copy_files(shipped_bundle() / "configs", folder / "configs")
-        write_metadata(folder, describe(classes), {})
+        _copy_configs(folder, modality)
+        write_metadata(folder, describe(classes, modality=modality), {})
 
 
 def copy_bundle(bundle: str | Path, *, source: str | Path | None = None) -> None:
-    """Copy a bundle, by default the shipped one, to a new folder. Of `models/` it takes only the model in use."""
-    source = shipped_bundle() if source is None else Path(source)
+    """Copy a bundle to a new folder, with its Python files. Of `models/` it takes only the model in use.
+
+    Args:
+        source: a bundle's folder, or "kidneys" (the default) or "abdomen".
+    """
+    shipped = source is None or is_shipped_name(source)
+    model, root = model_path(source) if shipped else Path(str(source), "models", "model.pt"), shipped_bundle()
+    root = root if shipped else Path(str(source))
     with _new_folder(Path(bundle)) as folder:
-        for part in ("configs", "docs", "scripts"):
-            if (source / part).is_dir():
-                _copy_files(source / part, folder / part)
         (folder / "models").mkdir()
-        shutil.copyfile(source / "models" / "model.pt", folder / "models" / "model.pt")
-    logger.info("%s: a copy of %s", bundle, source)
+        shutil.copyfile(model, folder / "models" / "model.pt")
+        with_code = {path.relative_to(root).parts[0] for path in (*root.glob("*.py"), *root.glob("[!.]*/*.py"))}
+        for part in {"configs", "docs", "models/needs", *with_code}:
+            _copy_files(root / part, folder / part)
+        if shipped and model.stem != "model":
+            (folder / "docs" / f"{model.stem}.md").replace(folder / "docs" / "README.md")
+            refresh_metadata(folder, name=f"{model.stem.title()} in CT by the cylindrical transform")
+    logger.info("%s: a copy of %s", bundle, source or root)
+
+
+def _copy_configs(bundle: Path, modality: Modality) -> None:
+    _copy_files(shipped_bundle() / "configs", bundle / "configs")
+    if modality != "CT":
+        set_entries(bundle / "configs" / "train.yaml", {"modality": modality})
 
 
 def _copy_files(source: Path, target: Path) -> None:
     """Without their permissions, since an installed package may be read-only."""
-    for path in [path for path in source.rglob("*") if path.is_file()]:
+    for path in [path for path in (source, *source.rglob("*")) if path.is_file() and path.suffix != ".pyc"]:
         copy = target / path.relative_to(source)
         copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(path, copy)
@@ -86,7 +112,9 @@ def _model_card(metadata: Metadata, classes: Classes) -> str:
         "|---|---|---|",
         *(f"| {label} | {name} | {dice.get(f'dice_{label}', '-')} |" for label, name in names.items()),
         "",
-        "These scans had a say in choosing the model, so expect less on new ones.",
+        "These scans had a say in choosing the model, so expect less on new ones."
+        if dice
+        else "No scans were held out, so its accuracy is not known.",
         "",
         f"- Authors: {metadata['authors']}",
         f"- Training data: {metadata['data_source']}",

@@ -7,6 +7,9 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from monai.bundle import ConfigParser
+
+from monai_cylindrical.configs.building import build_part
 from monai_cylindrical.datasets.labelling import Labelling
 from monai_cylindrical.datasets.labels import Case
 from monai_cylindrical.datasets.layouts import find_dataset
@@ -16,7 +19,7 @@ from monai_cylindrical.errors import InputError, naming
 from monai_cylindrical.model import Model
 from monai_cylindrical.model_file.shipped import shipped_bundle
 from monai_cylindrical.packing.metadata import bundle_classes
-from monai_cylindrical.paper.experiments import Experiment, experiments, find_experiment, training_settings
+from monai_cylindrical.paper.experiments import Experiment, experiments, find_experiment
 from monai_cylindrical.paper.imagenet import WeightsUnavailable
 from monai_cylindrical.paper.report import Row, write_report
 from monai_cylindrical.paper.scoring import FoldScores, score_model
@@ -57,7 +60,7 @@ def compare(
         if imagenet and "imagenet" in config:
             config["imagenet"] = str(imagenet)
         try:
-            runner.run(folder / experiment.name, training_settings(config))
+            runner.run(folder / experiment.name, config)
         except WeightsUnavailable as error:
             reasons[experiment.name] = f"not run: {error}"
             logger.warning("%s: not run: %s", experiment.title, error)
@@ -74,7 +77,7 @@ class _Runner:
     seed: int
     device: str | None
 
-    def run(self, folder: Path, settings: dict[str, Any]) -> None:
+    def run(self, folder: Path, config: ConfigParser) -> None:
         for number, split in enumerate(self.splits, start=1):
             fold = folder / f"fold_{number}"
             earlier = _read_scores(fold)
@@ -83,18 +86,18 @@ class _Runner:
             logger.info("%s, fold %d of %d", folder.name, number, len(self.splits))
             if number > 1:  # only models that share a window can form an ensemble
                 window = Model.load(folder / "fold_1" / "model.pt", "cpu").description.window
-                settings = settings | {"recipe": settings["recipe"] | {"window": window}}
-            labelling = build(Labelling, settings["labelling"], "labelling")
-            model = self._trained(fold, split, settings)
+                config["recipe#window"] = asdict(window)
+            labelling = build(Labelling, build_part(ConfigParser(config.get()), "plan#labelling"), "labelling")
+            model = self._trained(fold, split, config)
             scores = score_model(model, split.test, whole_scans=self.whole_scans, labelling=labelling)
             write_json(fold / "scores.json", asdict(scores))
 
-    def _trained(self, fold: Path, split: Split, settings: dict[str, Any]) -> Model:
+    def _trained(self, fold: Path, split: Split, config: ConfigParser) -> Model:
         """A model without a checkpoint beside it is finished."""
         if (fold / "model.pt").exists() and not (fold / "checkpoint.pt").exists():
             return Model.load(fold / "model.pt", self.device)
-        settings = settings | {"classes": self.classes, "seed": self.seed, "device": self.device}
-        model = train(split.train, fold, val_dir=split.val, resume=True, **settings)
+        options: dict[str, Any] = {"classes": self.classes, "seed": self.seed, "device": self.device}
+        model = train(split.train, fold, val_dir=split.val, resume=True, config=config, **options)
         (fold / "checkpoint.pt").unlink(missing_ok=True)
         return model
 

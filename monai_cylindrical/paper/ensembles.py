@@ -37,4 +37,10 @@ def ensemble(models: Sequence[str | Path], output: str | Path) -> Model:
 def _shared(description: Description) -> dict[str, object]:
     """Dropout acts only in training."""
     network = description.network | {"dropout": 0}
-    return {"classes": description.classes, "nest": description.nest, "window": description.window, "network": network}
+    return {
+        "classes": description.classes,
+        "nest": description.nest,
+        "window": description.window,
+        "modality": description.modality,
+        "network": network,
+    }

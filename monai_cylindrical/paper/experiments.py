@@ -2,12 +2,11 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from monai.bundle import ConfigParser
-from yaml import YAMLError
 
-from monai_cylindrical.errors import InputError, naming
+from monai_cylindrical.configs.building import read_config
+from monai_cylindrical.errors import InputError
 from monai_cylindrical.model_file.shipped import shipped_bundle
 from monai_cylindrical.settings import unknown
 
@@ -28,23 +27,10 @@ class Experiment:
         layers = [_shipped("train"), *self.layers]
         if reduced and self.architecture:
             layers.insert(len(layers) - (layers[-1] == _shipped("paper_imagenet")), _shipped("paper_reduced"))
-        with naming(layers[-1]):
-            try:
-                config = ConfigParser(ConfigParser.load_config_files([str(path) for path in layers]))
-            except (AttributeError, KeyError, TypeError, ValueError, YAMLError) as error:
-                raise InputError("expected YAML or JSON with settings by name, whose ids train.yaml has") from error
+        config = read_config(layers)
         if self.architecture:
             config["architecture"] = self.architecture
         return config
-
-
-def training_settings(config: ConfigParser) -> dict[str, Any]:
-    """What a config says of how to train, as `make_trainer` takes it."""
-    ids = ("recipe", "epochs", "minutes", "start_from", "train#trainer#labelling")
-    try:
-        return {each.rpartition("#")[2]: config.get_parsed_content(each) for each in ids}
-    except (ImportError, RuntimeError, ValueError) as error:  # MONAI wraps whatever a component raises
-        raise InputError(f"the config cannot be used: {str(error.__cause__ or error).splitlines()[0]}") from error
 
 
 def experiments() -> dict[str, Experiment]:

@@ -15,7 +15,7 @@ from monai_cylindrical.model import Model
 from monai_cylindrical.scan import Scan
 from monai_cylindrical.segmentation.prepared import PreparedScan
 from monai_cylindrical.transforms.images import as_poles
-from monai_cylindrical.window import Window
+from monai_cylindrical.window import AnyWindow
 
 _COLOURS = ["#e69f00", "#56b4e9", "#009e73", "#cc79a7", "#f0e442", "#d55e00"]
 _MOST_DOTS = 3000  # of one cylinder in one view
@@ -28,18 +28,18 @@ def draw(
     if (kind := Path(output).suffix[1:].lower()) not in ("png", "svg", "pdf"):
         raise InputError(f"{output}: expected a name that ends in .png, .svg or .pdf")
     description = Model.load(model, "cpu").description
-    figure = cylinder_figure(read_scan(Path(scan)), description.nest, description.window, pole)
+    figure = cylinder_figure(read_scan(Path(scan), description.modality), description.nest, description.window, pole)
     with atomic_path(output) as partial:
         figure.savefig(partial, format=kind)
 
 
-def cylinder_figure(scan: Scan, nest: Nest, window: Window, pole_ijk: Sequence[int] | None = None) -> Figure:
+def cylinder_figure(scan: Scan, nest: Nest, window: AnyWindow, pole_ijk: Sequence[int] | None = None) -> Figure:
     """The samples seen from the feet and from the front, on the two slices through a voxel of the scan, and the patch.
 
     Each dot is the middle of the voxel that is read, so the rounding at coarse levels shows.
     """
     pole_ijk = [size // 2 for size in scan.voxels.shape] if pole_ijk is None else list(pole_ijk)
-    prepared = PreparedScan.of(scan, nest, window)
+    prepared, (low, high) = PreparedScan.of(scan, nest, window), window.ends(scan)
     grid = prepared.grid
     poles = grid.poles(as_poles(torch.tensor(pole_ijk), grid.scan_shape))
     pole, patch = poles[0].numpy(), prepared.patches(poles)[0].numpy()
@@ -53,7 +53,7 @@ def cylinder_figure(scan: Scan, nest: Nest, window: Window, pole_ijk: Sequence[i
     for column, (title, up) in enumerate([("axial", 1), ("coronal", 2)]):
         axes = figure.add_subplot(cells[:, column], title=title, xticks=[], yticks=[])
         plane = volume.take(pole[3 - up], axis=3 - up).T
-        axes.imshow(plane, "gray", vmin=window.low_hu, vmax=window.high_hu, origin="lower")
+        axes.imshow(plane, "gray", vmin=low, vmax=high, origin="lower")
         for index, dots in reversed(list(enumerate(samples))):
             dots = np.unique(dots[:, [0, up]], axis=0)
             x, y = dots[:: -(-len(dots) // _MOST_DOTS)].T

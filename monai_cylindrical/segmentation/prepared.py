@@ -1,8 +1,9 @@
 """From a scan and any network to probabilities: the steps that the model, the inferer and validation share."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
@@ -14,7 +15,7 @@ from monai_cylindrical.geometry.sampling import Sampler
 from monai_cylindrical.networks import probe
 from monai_cylindrical.scan import Box, Scan
 from monai_cylindrical.segmentation.search import Classifier, Search, run_search
-from monai_cylindrical.window import Window
+from monai_cylindrical.window import AnyWindow
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,14 +24,14 @@ class PreparedScan:
 
     grid: Grid
     sampler: Sampler
-    window: Window | None
+    window: AnyWindow | None
 
     @classmethod
     def of(
         cls,
         scan: Scan,
         nest: Nest,
-        window: Window | None,
+        window: AnyWindow | None,
         device: torch.device | str = "cpu",
         reach_ijk: np.ndarray | None = None,
     ) -> "PreparedScan":
@@ -38,7 +39,7 @@ class PreparedScan:
         if window is None:
             volume = grid.image(scan.hounsfield(), device=device)
         else:
-            volume = grid.image(scan.voxels, rescale=lambda stored: window.levels_(stored, scan), device=device)
+            volume = grid.image(scan.voxels, rescale=partial(_to_levels, scan, *window.ends(scan)), device=device)
         return cls(grid, Sampler(volume, nest, reach_ijk), window)
 
     @property
@@ -68,10 +69,15 @@ class PreparedScan:
         search: Search,
         mask: torch.Tensor | None = None,
         least_ml: float = 0,
+        channels: Sequence[int] | None = None,
     ) -> Iterator[tuple[Box, torch.Tensor]]:
-        """`run_search` with this scan's patches, for a network in evaluation mode."""
+        """`run_search` with this scan's patches, for a network in evaluation mode.
+
+        With `channels`, the network's other classes count as background.
+        """
         pyramid, nest = self.sampler.pyramid, self.sampler.nest
         classes, block = probe(network, nest.patch_shape, pyramid.device)
+        kept = list(range(1, classes) if channels is None else channels)
         # A CPU is fastest when a batch fits its cache, and a GPU when there are few batches.
         samples = search.batch_samples * (1 if pyramid.device.type == "cpu" else 32)
 
@@ -79,6 +85,9 @@ class PreparedScan:
             found = network(self.patches(poles_ijk)).reshape(len(poles_ijk), classes, -1).softmax(dim=1)
             if found[:, 0].sum().isnan():
                 raise InputError("the network's output is not finite")
+            if len(kept) < classes - 1:
+                found = found[:, [0, *kept]]
+                found[:, 0] = 1 - found[:, 1:].sum(dim=1)
             return found
 
         def above_floor(poles_ijk: torch.Tensor) -> torch.Tensor:
@@ -86,5 +95,15 @@ class PreparedScan:
 
         skip = above_floor if self.window and search.floor else None
         batch = max(1, samples // math.prod(nest.patch_shape))
-        classifier = Classifier(probabilities, pyramid.shape, classes, block, batch, pyramid.device, skip)
+        classifier = Classifier(probabilities, pyramid.shape, 1 + len(kept), block, batch, pyramid.device, skip)
         yield from run_search(classifier, search, mask, least_ml / self.grid.voxel_ml)
+
+
+def _to_levels(scan: Scan, low: float, high: float, stored: torch.Tensor) -> torch.Tensor:
+    """A scan's stored values, as float32, to 0..255 in place.
+
+    It goes by way of `Scan.hounsfield`'s own steps, so a scan gives the same bits whether it was scaled before.
+    """
+    if (scan.slope, scan.intercept) != (1, 0):
+        stored.mul_(scan.slope).add_(scan.intercept)
+    return stored.clamp_(low, high).sub_(low).mul_(255 / (high - low))

@@ -91,6 +91,10 @@ class Classifier:
             within = (cells.sum(dim=1, keepdim=True) - cells) % 2
         return torch.minimum(cells * size + within, self._last)
 
+    def lattice(self, stride: int) -> list[int]:
+        """How many cells of this stride cover the volume, along each axis."""
+        return [-(-count // stride) for count in self.shape]
+
     @cached_property
     def _last(self) -> torch.Tensor:
         return torch.tensor(self.shape, device=self.device) - 1
@@ -101,7 +105,7 @@ class _Eighths:
 
     def __init__(self, classifier: Classifier, stride: int, sure: float) -> None:
         self._classifier, self._stride, self._sure = classifier, stride, sure
-        cells = [-(-n // stride) for n in classifier.shape]
+        cells = classifier.lattice(stride)
         self._verdicts = torch.full((*cells, 2, 2, 2), _DOUBT, dtype=torch.int16, device=classifier.device)
         first = np.array(classifier.block) // 2 - stride // 2
         cell = torch.arange(math.prod(classifier.block)).view(classifier.block)[as_box(first, first + stride)]
@@ -146,9 +150,7 @@ def run_search(
         for finer in others:
             verdicts = _refine(asked[finer], verdicts, finer, search)
     else:
-        verdicts = torch.full(
-            [-(-n // stride) for n in classifier.shape], _DOUBT, dtype=torch.int16, device=classifier.device
-        )
+        verdicts = torch.full(classifier.lattice(stride), _DOUBT, dtype=torch.int16, device=classifier.device)
     unsettled = _unsettled(verdicts, stride, classifier.block)
     if mask is not None:
         allowed = _any_in_cell(mask, stride)
@@ -178,7 +180,7 @@ def _judge(classifier: Classifier, cells: torch.Tensor, stride: int, search: Sea
 
 
 def _first_lattice(classifier: Classifier, stride: int, search: Search, mask: torch.Tensor | None) -> torch.Tensor:
-    verdicts = torch.zeros([-(-n // stride) for n in classifier.shape], dtype=torch.int16, device=classifier.device)
+    verdicts = torch.zeros(classifier.lattice(stride), dtype=torch.int16, device=classifier.device)
     wanted = verdicts == 0
     if mask is not None:
         # The neighbours too: an organ may reach into the mask from a cell beside it.
@@ -196,7 +198,7 @@ def _first_lattice(classifier: Classifier, stride: int, search: Search, mask: to
 
 def _refine(classifier: Classifier, coarse: torch.Tensor, stride: int, search: Search) -> torch.Tensor:
     """The next lattice. It follows any change of verdict as far as it leads, so a thin structure is traced whole."""
-    shape = [-(-n // stride) for n in classifier.shape]
+    shape = classifier.lattice(stride)
     verdicts = _enlarge(coarse, 2, shape)
     wanted = _enlarge((coarse == _DOUBT) | _borders(coarse, coarse != _DOUBT), 2, shape)
     done = torch.zeros_like(wanted)

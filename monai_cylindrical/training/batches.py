@@ -1,75 +1,87 @@
-"""An endless stream of batches of examples."""
+"""An endless stream of batches, from the steps that follow the pyramid."""
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import cycle
 
 import torch
 
 from monai_cylindrical.errors import InputError
-from monai_cylindrical.geometry.poles import UNLABELLED, PoleDealer
+from monai_cylindrical.geometry.cylinder import Nest
+from monai_cylindrical.geometry.poles import UNLABELLED
 from monai_cylindrical.geometry.randomness import Random
-from monai_cylindrical.training.labelled_scan import LabelledScan
-from monai_cylindrical.training.recipe import Recipe
+from monai_cylindrical.training.data import TrainingScan
+from monai_cylindrical.training.pipeline import TrainingSteps
+from monai_cylindrical.transforms.images import plain
 
 _SCANS_A_ROUND = 8
 _SAMPLES_A_DRAW = 2**20
-_MISTAKES_KEPT = 4096  # for each scan
 
 Batch = dict[str, torch.Tensor]
 
 
+def poles_a_draw(nest: Nest, batch: int) -> int:
+    """Enough that MONAI's cost for each call is small, and no less than one example for a huge patch."""
+    fitting = _SAMPLES_A_DRAW // math.prod(nest.patch_shape)
+    return max(1, batch // 2, 2 ** round(math.log2(max(1, fitting))))
+
+
 class PoleBatches:
-    """Batches of `image` (patches), `label` (N x K channels) and `origin` (N x 4: the scan's number and the pole).
+    """Batches of `image` (patches), `label` (their blocks' channels) and `origin` (the scan's number and the pole).
 
     Examples are made in rounds, from several scans and for several batches at once, which mixes patients in each
-    batch at a cost that does not depend on how many there are.
+    batch at a cost that does not depend on how many there are. If there are random steps before the pyramid, each
+    round first takes the next scan through them again.
     """
 
-    def __init__(self, scans: Sequence[LabelledScan], recipe: Recipe, random: Random) -> None:
-        self.recipe, self.random = recipe, random
-        self.scans, self._dealers = [], []
+    def __init__(self, scans: Sequence[TrainingScan], steps: TrainingSteps, size: int, random: Random) -> None:
+        self.steps, self.size, self.random = steps, size, random
         for scan in scans:
-            if pools := recipe.poles(scan.labels, scan.prepared.image, random):
-                self.scans.append(scan)
-                self._dealers.append(PoleDealer(pools, random))
+            self._transform_afresh(scan)
+        self.scans = [scan for scan in scans if steps.poles.dealer(scan.labelled).size]
         if not self.scans:
             raise InputError("the labels give no poles to train on")
-        self._mistakes = [scan.block_ijk[:0] for scan in self.scans]
         self._reported: list[tuple[torch.Tensor, torch.Tensor]] = []
-        # Whole poses for a small patch, and no less than one example for a huge one.
-        fitting = _SAMPLES_A_DRAW // math.prod(self.scans[0].prepared.sampler.nest.patch_shape)
-        self._draw = max(1, recipe.batch // 2, 2 ** round(math.log2(max(1, fitting))))
 
     @property
     def poles(self) -> int:
         """In all pools."""
-        return sum(dealer.size for dealer in self._dealers)
+        return sum(self.steps.poles.dealer(scan.labelled).size for scan in self.scans)
 
     def __iter__(self) -> Iterator[Batch]:
-        numbers, size = self._scan_numbers(), self.recipe.batch
+        numbers = self._scan_numbers()
         left: list[tuple[torch.Tensor, ...]] = []
-        while True:
+        for scan in cycle(self.scans):
             self._collect_mistakes()
+            self._transform_afresh(scan)
             drawn = left + [self._examples(next(numbers)) for _ in range(_SCANS_A_ROUND)]
             parts = [torch.cat(part) for part in zip(*drawn, strict=True)]
-            for rows in self.random.order(len(parts[0])).split(size):
+            for rows in self.random.order(len(parts[0])).split(self.size):
                 patches, labels, origins = (part.index_select(0, rows) for part in parts)
-                left = [(patches, labels, origins)] if len(rows) < size else []
+                left = [(patches, labels, origins)] if len(rows) < self.size else []
                 if not left:
-                    yield {"image": patches.float().mul_(1 / 255), "label": labels.long(), "origin": origins}
+                    yield {"image": patches, "label": labels, "origin": origins}
 
     def report(self, batch: Batch, logits: torch.Tensor) -> None:
         """Note the poles that were named wrongly although no boundary is near them."""
-        if self.recipe.mistakes:
-            labels, middle = batch["label"], batch["label"].shape[1] // 2
+        if self.steps.poles.mistakes:
+            labels = batch["label"].reshape(len(logits), -1)
+            middle = labels.shape[1] // 2
             own = labels[:, middle]
-            plain = ((labels == own[:, None]) | (labels == UNLABELLED)).all(dim=1) & (own != UNLABELLED)
+            clear = ((labels == own[:, None]) | (labels == UNLABELLED)).all(dim=1) & (own != UNLABELLED)
             named = logits.detach().reshape(len(labels), -1, labels.shape[1])[:, :, middle].argmax(dim=1)
-            self._reported.append((batch["origin"], plain & (named != own)))
+            self._reported.append((batch["origin"], clear & (named != own)))
+
+    def _transform_afresh(self, scan: TrainingScan) -> None:
+        if scan.loaded is not None:
+            before, built = scan.labelled, self.steps.build(scan.loaded)
+            built["label"].mirrored, built["label"].may_have_lesion = before.mirrored, before.may_have_lesion
+            if self.steps.poles.dealer(built["label"]).size:  # a random crop may hold nothing to learn from
+                scan.built = built
 
     def _scan_numbers(self) -> Iterator[int]:
         """Each scan in proportion to its weight, and never far ahead of that or behind it."""
-        weights = torch.tensor([dealer.weight for dealer in self._dealers], dtype=torch.float64)
+        weights = torch.tensor([self.steps.poles.dealer(scan.labelled).weight for scan in self.scans]).double()
         turns = self.random.uniform(len(weights)).cpu().double()
         while True:
             number = int((turns / weights).argmin())
@@ -77,22 +89,15 @@ class PoleBatches:
             yield number
 
     def _examples(self, number: int) -> tuple[torch.Tensor, ...]:
-        scan, mistakes, random = self.scans[number], self._mistakes[number], self.random
-        again = min(round(self.recipe.mistakes * self._draw), len(mistakes))
-        poles = self._dealers[number](self._draw - again)
-        if again:
-            near = mistakes[random.below(len(mistakes), again)] + (2 * random.normal(again, 3)).long()
-            poles = scan.clamp(torch.cat([poles, near]))
-        if scan.sparse:
-            # A pole beside a labelled slice is the only teacher of the block's outer layers.
-            poles = scan.clamp(poles + scan.block_ijk[random.below(len(scan.block_ijk), len(poles))])
-        patches, labels = self.recipe.augmentation(scan, poles, random)
-        return patches.mul_(255).add_(0.5).byte(), labels, torch.nn.functional.pad(poles, (1, 0), value=number)
+        drawn = self.steps.examples(self.scans[number].built)
+        patches, labels, poles = (plain(drawn[key]) for key in ("image", "pole_labels", "poles"))
+        if not len(patches) == len(labels) == len(poles):
+            raise InputError(f"a transform made {len(patches)} patches of {len(poles)} poles")
+        return patches.float(), labels.long(), torch.nn.functional.pad(poles, (1, 0), value=number)
 
     def _collect_mistakes(self) -> None:
         if self._reported:
             origins, wrong = map(torch.cat, zip(*self._reported, strict=True))
             origins, self._reported = origins[wrong], []
             for number in origins[:, 0].unique().tolist():
-                fresh = origins[origins[:, 0] == number, 1:]
-                self._mistakes[number] = torch.cat([fresh, self._mistakes[number]])[:_MISTAKES_KEPT]
+                self.scans[number].labelled.note_mistakes(origins[origins[:, 0] == number, 1:])

@@ -7,20 +7,24 @@ from monai_cylindrical.settings import check_range
 DEFAULT_MINUTES = 10
 
 
-class Budget:
-    """Minutes, epochs, or whichever of the two runs out first. The clock starts when it is made."""
+def now() -> float:
+    return time.monotonic()
 
-    def __init__(self, minutes: float | None = None, epochs: int | None = None) -> None:
+
+class Budget:
+    """Minutes, epochs, or whichever of the two runs out first. The clock runs from `started`, by default now."""
+
+    def __init__(self, minutes: float | None = None, epochs: int | None = None, started: float | None = None) -> None:
         if minutes is None and epochs is None:
             minutes = DEFAULT_MINUTES
         self.seconds = None if minutes is None else 60 * check_range("minutes", minutes, 0.001, 10**6)
         self.epochs = None if epochs is None else check_range("epochs", epochs, 1, 10**9, whole=True)
-        self._started = time.monotonic()
+        self._started = now() if started is None else started
         self._before_first_step = 0.0
 
     @property
     def spent_seconds(self) -> float:
-        return time.monotonic() - self._started
+        return now() - self._started
 
     def begin_steps(self, earlier_seconds: float = 0.0) -> None:
         """Reading is over. A resumed run has spent `earlier_seconds` already."""

@@ -1,111 +1,141 @@
-"""From the folders that a user names to scans that are ready to train on."""
+"""From the cases of a run to scans that are ready to train on."""
 
-import math
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from threading import Lock
+from typing import Any
 
 import numpy as np
-import torch
 
-from monai_cylindrical.classes import Classes, split_side, twins
-from monai_cylindrical.datasets.labelling import Labelling
 from monai_cylindrical.datasets.labels import Case, read_case
 from monai_cylindrical.datasets.loading import load_cases
 from monai_cylindrical.datasets.sources import Sources
 from monai_cylindrical.errors import InputError, naming
 from monai_cylindrical.geometry.poles import UNLABELLED
-from monai_cylindrical.model_file.description import Description
-from monai_cylindrical.scan import Scan
-from monai_cylindrical.segmentation.prepared import PreparedScan
+from monai_cylindrical.scan import Modality, Scan
 from monai_cylindrical.training.labelled_scan import LabelledScan
-from monai_cylindrical.training.recipe import Recipe
+from monai_cylindrical.training.pipeline import Data, ScanSteps, TrainingSteps
 from monai_cylindrical.training.survey import Pieces, derive_window, find_pieces, value_ranges
+from monai_cylindrical.transforms.chains import changing_the_image
+from monai_cylindrical.transforms.images import as_labels, one_channel
+from monai_cylindrical.transforms.load import AlreadyRead
 from monai_cylindrical.window import Window
 
 _SCANS_FOR_WINDOW = 5
 
 
-@dataclass(frozen=True, eq=False)
-class LoadedScan:
-    """A scan with its labels on the working grid, and its organs on its own grid for scoring.
-
+@dataclass(eq=False)
+class TrainingScan:
+    """
     Attributes:
-        truth: channels on the scan's own grid, as `Labelling.channels` gives them. Only if it is to be scored.
+        built: the case after the pyramid's step.
+        loaded: the case before the first random step, if there is one before the pyramid.
     """
 
-    name: str
-    labelled: LabelledScan
+    built: Data
     pieces: dict[int, Pieces]
-    truth: np.ndarray | None
+    loaded: Data | None = None
+
+    @property
+    def labelled(self) -> LabelledScan:
+        return self.built["label"]
 
 
-def sources_window(sources: Sources) -> Window:
-    """From a few of the training scans, since the others are not kept in Hounsfield units."""
+@dataclass(frozen=True, eq=False)
+class ScoredScan:
+    """A scan as inference would get it.
+
+    Attributes:
+        truth: channels on the image's own grid, as `LoadLabeld` gives them.
+    """
+
+    labelled: LabelledScan
+    truth: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Scans:
+    """
+    Attributes:
+        trained_on: those of `training` that are scored too.
+    """
+
+    training: list[TrainingScan]
+    held_out: list[ScoredScan]
+    trained_on: list[ScoredScan]
+
+
+def window_for(sources: Sources, modality: Modality, steps: ScanSteps) -> Window:
+    """From a few of the training scans, since only pyramids are kept of them all."""
 
     def ranges(case: Case) -> np.ndarray | None:
         with suppress(InputError):  # `load_scans` reports it, along with every other problem
-            scan, labels = read_case(case, sources.classes, **sources.labelling.reading)
-            return value_ranges(scan, sources.labelling.channels(labels, sources.classes))
+            scan, labels = read_case(case, sources.classes, modality=modality, **sources.labelling.reading)
+            loaded = steps.load(_already_read(case, scan, labels))
+            return value_ranges(one_channel(loaded["image"]).cpu().numpy(), as_labels(loaded["label"]).cpu().numpy())
         return None
 
-    with ThreadPoolExecutor(2) as pool:
+    with ThreadPoolExecutor(_threads(steps)) as pool:
         found = pool.map(ranges, sources.train[:: -(-len(sources.train) // _SCANS_FOR_WINDOW)])
     return derive_window([each for each in found if each is not None])
 
 
 def load_scans(
     sources: Sources,
-    scored: Sequence[Case],
-    description: Description,
-    recipe: Recipe,
-    block: tuple[int, ...],
-    device: torch.device,
+    modality: Modality,
+    train: TrainingSteps,
+    validate: ScanSteps,
+    also_scored: Sequence[Case],
     *,
-    all_classes: bool = True,
-) -> tuple[list[LoadedScan], list[LoadedScan]]:
-    """The training and the validation scans. Those that are among `scored` keep their `truth`."""
-    nest, classes = description.nest, sources.classes
-    reach_ijk, block_reach_ijk = recipe.augmentation.reach_ijk(nest, block)
-    pairs, scored_paths = mirror_pairs(classes, recipe.mirror), {Path(case["image"]) for case in scored}
-    val_paths = {Path(case["image"]) for case in sources.val}
+    all_classes: bool,
+) -> Scans:
+    """Check every case, and run it through its steps up to the pyramid."""
+    cases = {Path(case["image"]): case for case in (*sources.train, *sources.val)}
+    held_out, scored = ({Path(case["image"]) for case in each} for each in (sources.val, also_scored))
+    one_at_a_time = Lock() if _threads(train) == 1 else nullcontext()
 
-    def prepare(scan: Scan, labels: np.ndarray) -> LoadedScan:
-        with naming(scan.path or "scan"):
-            prepared = PreparedScan.of(scan, nest, description.window, device, reach_ijk)
-            truth = thick = sources.labelling.channels(labels, classes)
-            if sources.labelling != Labelling():
-                if scan.path in val_paths and truth.min() == UNLABELLED:
-                    raise InputError("none of its voxels is labelled, so it cannot be validated on")
-                thick = thicken(truth, 1 / np.linalg.norm(prepared.grid.ijk_from_scan[:3, :3], axis=0))
-            on_grid = prepared.grid.labels(thick, outside=UNLABELLED)
-            labelled = LabelledScan(prepared, on_grid, block, reach_ijk=block_reach_ijk, mirror_pairs=pairs)
-        return LoadedScan(str(scan.path), labelled, find_pieces(labelled), truth if scan.path in scored_paths else None)
+    def prepare(scan: Scan, labels: np.ndarray) -> tuple[TrainingScan | None, ScoredScan | None]:
+        path = Path(scan.path or "")
+        case = _already_read(cases[path], scan, labels)
+        with naming(path), one_at_a_time:
+            if path in held_out:
+                return None, _scored(validate, case, held_out=True)
+            loaded = train.load(case)
+            # Random steps wait until the scans are in order again, so that a seed repeats them.
+            built = validate.build(validate.load(case)) if train.afresh else train.build(loaded)
+            ready = TrainingScan(built, find_pieces(built["label"]), loaded if train.afresh else None)
+            if path not in scored:
+                return ready, None
+            return ready, _scored(validate, case) if train.afresh else ScoredScan(ready.labelled, _truth(loaded))
 
-    reading = sources.labelling.reading
-    return load_cases(sources.train, sources.val, classes, prepare, all_classes=all_classes, **reading)
-
-
-def mirror_pairs(classes: Classes, mirror: bool | None) -> list[tuple[int, int]] | None:
-    """The channels that a mirror exchanges, or None if it must not be used."""
-    channel = {label: index for index, label in enumerate(classes, start=1)}
-    pairs = [(channel[left], channel[right]) for left, right in twins(classes)]
-    paired = {label for pair in twins(classes) for label in pair}
-    if mirror and (alone := [name for label, name in classes.items() if label not in paired and split_side(name)[1]]):
-        raise InputError(
-            f"mirror: {alone[0]!r} has no twin on the other side, so a mirror image would be labelled wrongly"
-        )
-    return pairs if mirror or (mirror is None and len(paired) == len(classes)) else None
+    reading: dict[str, Any] = sources.labelling.reading | {"modality": modality, "all_classes": all_classes}
+    training, validation = load_cases(sources.train, sources.val, sources.classes, prepare, **reading)
+    return Scans(
+        [scan for scan, _ in training if scan],
+        [scan for _, scan in validation if scan],
+        [scan for _, scan in training if scan],
+    )
 
 
-def thicken(channels: np.ndarray, voxels_per_step: np.ndarray) -> np.ndarray:
-    """Spread labels into unlabelled neighbours, so that a thin slice is not lost between the working grid's."""
-    channels = channels.copy(order="K")
-    for axis, voxels in enumerate(voxels_per_step):
-        planes = np.moveaxis(channels, axis, 0)
-        for turn in range(math.ceil(voxels - 0.01) - 1):
-            into, beside = (planes[1:], planes[:-1]) if turn % 2 else (planes[:-1], planes[1:])
-            np.copyto(into, beside, where=into == UNLABELLED)
-    return channels
+def _threads(steps: ScanSteps) -> int:
+    """MONAI does not promise that a transform can run in two threads at once."""
+    return 1 if steps.afresh or changing_the_image(steps.once) else 2
+
+
+def _already_read(case: Case, scan: Scan, labels: np.ndarray) -> Data:
+    label_map = Scan(labels, scan.ras_from_ijk, modality=None)
+    return case | {"image": AlreadyRead.of(case["image"], scan), "label": AlreadyRead.of(case["label"], label_map)}
+
+
+def _scored(validate: ScanSteps, case: Data, *, held_out: bool = False) -> ScoredScan:
+    loaded = validate.load(case)
+    if held_out and _truth(loaded).min() == UNLABELLED:
+        raise InputError("none of its voxels is labelled, so it cannot be validated on")
+    return ScoredScan(validate.build(loaded)["label"], _truth(loaded))
+
+
+def _truth(loaded: Data) -> np.ndarray:
+    return as_labels(loaded["label"]).cpu().numpy()

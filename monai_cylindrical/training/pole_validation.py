@@ -10,19 +10,17 @@ from nibabel.orientations import io_orientation
 from monai_cylindrical.geometry.poles import UNLABELLED
 from monai_cylindrical.model import Model
 from monai_cylindrical.segmentation.prepared import PreparedScan
-from monai_cylindrical.training.data import LoadedScan
+from monai_cylindrical.training.data import ScoredScan
 from monai_cylindrical.training.validation import Scores
 
 
 class PoleEvaluator:
     """Scores the same `count` poles of each class in each scan every time."""
 
-    def __init__(self, model: Model, scans: Sequence[LoadedScan], count: int) -> None:
+    def __init__(self, model: Model, scans: Sequence[ScoredScan], count: int) -> None:
         self._model = model
         self._scans = [
-            (scan.labelled.prepared, *balanced_poles(scan.truth, scan.labelled.prepared, count))
-            for scan in scans
-            if scan.truth is not None
+            (scan.labelled.prepared, *balanced_poles(scan.truth, scan.labelled.prepared, count)) for scan in scans
         ]
 
     def score(self) -> list[Scores]:

@@ -10,7 +10,8 @@ import torch
 
 from monai_cylindrical.model import Model
 from monai_cylindrical.model_file.description import Description
-from monai_cylindrical.training.data import LoadedScan
+from monai_cylindrical.model_file.file import ModelFile
+from monai_cylindrical.training.data import ScoredScan
 from monai_cylindrical.training.pole_validation import PoleEvaluator
 from monai_cylindrical.training.recipe import Recipe
 from monai_cylindrical.training.validation import ScanEvaluator, Scores, mean_score
@@ -25,9 +26,9 @@ class Selection:
     Args:
         held_out: scans that it is not trained on. The model's record gives their score.
         trained_on: scans that also have a say: those just corrected, or the only ones that there are.
-        has_to_beat_start: the model is in use as it is now, so that is the first best.
         sparse: the training labels are.
-        anchor: another model, and how much of the way from its weights to the trained ones is scored and kept.
+        anchor: the model that is being fine-tuned, which is the first best, and how much of the way from its
+            weights to the trained ones is scored and kept.
 
     Attributes:
         seconds: how long scoring takes.
@@ -36,15 +37,14 @@ class Selection:
     def __init__(
         self,
         model: Model,
-        held_out: Sequence[LoadedScan],
-        trained_on: Sequence[LoadedScan],
+        held_out: Sequence[ScoredScan],
+        trained_on: Sequence[ScoredScan],
         recipe: Recipe,
         *,
-        has_to_beat_start: bool = False,
         sparse: bool = False,
-        anchor: tuple[Model, float] | None = None,
+        anchor: tuple[ModelFile, float] | None = None,
     ) -> None:
-        self._model, self._held_out, self._has_to_beat_start = model, len(held_out), has_to_beat_start
+        self._model, self._held_out = model, len(held_out)
         scans, self._sparse, self._anchor = [*held_out, *trained_on], sparse, anchor
         poles = recipe.validation_poles
         self._evaluator = PoleEvaluator(model, scans, poles) if poles else ScanEvaluator(model, scans)
@@ -55,7 +55,7 @@ class Selection:
         self._best_score, self._misses = -1.0, 0
 
     def begin(self) -> None:
-        if self._has_to_beat_start and self._best is None:
+        if self._anchor and self._best is None:
             self.consider({"steps": 0, "seconds": 0.0})
 
     def is_due(self, epochs: int) -> bool:
@@ -73,8 +73,8 @@ class Selection:
         trained = [weights.detach().clone() for weights in self._model.parameters()]
         with torch.no_grad():
             try:
-                for weights, first in zip(self._model.parameters(), start.parameters(), strict=True):
-                    weights.lerp_(first.to(weights.device), 1 - share)
+                for name, weights in self._model.named_parameters():
+                    weights.lerp_(start.weights[name].to(weights.device), 1 - share)
                 return self._consider(standing)
             finally:
                 for weights, own in zip(self._model.parameters(), trained, strict=True):
@@ -143,5 +143,5 @@ class Selection:
         return (others, lenient) if mean_score(others) > mean_score(scores) else (scores, own)
 
     def _content(self, record: dict[str, Any]) -> dict[str, Any]:
-        content = self._model.content()
+        content = self._model.file.content()
         return content | {"record": content["record"] | record}

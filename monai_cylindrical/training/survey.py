@@ -1,7 +1,8 @@
 """The settings that follow from the training labels."""
 
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from statistics import median
 
 import numpy as np
@@ -11,7 +12,7 @@ from scipy import ndimage
 
 from monai_cylindrical.classes import Classes
 from monai_cylindrical.geometry.poles import UNLABELLED
-from monai_cylindrical.scan import Scan, bounding_box
+from monai_cylindrical.scan import bounding_box
 from monai_cylindrical.segmentation.cleanup import Cleanup
 from monai_cylindrical.segmentation.search import Search
 from monai_cylindrical.training.labelled_scan import LabelledScan
@@ -19,15 +20,20 @@ from monai_cylindrical.window import Window
 
 _MARGIN_HU = 50
 _HIGHEST_FLOOR = 0.15  # -65 HU in the usual window
+_NESTED = 0.25  # a class lies in another if this share of its surface touches that one
+_LESION = re.compile(r"tumou?r|cyst|lesion|mass\b|cancer|oma\b|metasta|nodule|abscess", re.IGNORECASE)
 _WHOLE = 0.9  # a class is in one piece if its largest has this share: labels have specks too
 _COMPACT = 0.35  # in BTCV a kidney, liver or spleen has about 0.5, a stomach 0.3, a pancreas 0.1 and the aorta 0.03
 
 
-def value_ranges(scan: Scan, channels: np.ndarray) -> np.ndarray:
-    """In Hounsfield units: the lowest and highest of the scan, and of its organs apart from outliers."""
-    organs = scan.hounsfield((channels > 0) & (channels != UNLABELLED))[::7]
-    lowest_and_highest = np.sort(np.array([scan.voxels.min(), scan.voxels.max()], float) * scan.slope + scan.intercept)
-    return np.r_[lowest_and_highest, np.percentile(organs, (0.5, 99.5)) if organs.size else (0, 0)]
+def value_ranges(values: np.ndarray, channels: np.ndarray) -> np.ndarray:
+    """The lowest and highest of a scan's values, and of its organs' apart from outliers."""
+    box = bounding_box(channels) or np.s_[:0]
+    values_in_box, channels = values[box][::2, ::2], channels[box][::2, ::2]
+    organs = values_in_box[(channels > 0) & (channels != UNLABELLED)]
+    return np.r_[values.min(), values.max(), np.percentile(organs, (0.5, 99.5)) if organs.size else (0, 0)].astype(
+        float
+    )
 
 
 def derive_window(ranges: Sequence[np.ndarray]) -> Window:
@@ -37,10 +43,12 @@ def derive_window(ranges: Sequence[np.ndarray]) -> Window:
     """
     if not ranges:
         return Window()
-    lowest, highest, organ_low, organ_high = np.array(ranges).T
-    low = max(min(np.median(organ_low) - _MARGIN_HU, Window.low_hu), np.median(lowest), -1024)
-    high = min(max(np.median(organ_high) + _MARGIN_HU, Window.high_hu), np.median(highest))
-    return Window(round(low), round(high))
+    lowest, highest, organ_low, organ_high = np.median(ranges, axis=0)
+    if highest - lowest < _MARGIN_HU:  # the user's own transform has rescaled the scans
+        spread = (organ_high - organ_low) or highest - lowest
+        return Window(max(organ_low - spread, lowest), min(organ_high + spread, highest))
+    low = max(min(organ_low - _MARGIN_HU, Window.low_hu), lowest, -1024)
+    return Window(round(low), round(min(max(organ_high + _MARGIN_HU, Window.high_hu), highest)))
 
 
 @dataclass(frozen=True)
@@ -52,6 +60,7 @@ class Pieces:
         darkest: the `PreparedScan.surroundings` that all but a twentieth of its voxels exceed.
         compactness: its volume over that of a ball whose voxels are spread as widely. 0 with sparse labels,
             in which a slice of a tube looks like one of a ball.
+        contacts: by channel, the share of its surface that lies against that other class.
     """
 
     voxels: list[int]
@@ -60,6 +69,7 @@ class Pieces:
     darkest: float = 0.0
     centre_mm: tuple[float, ...] = (0, 0, 0)
     compactness: float = 0.0
+    contacts: dict[int, float] = field(default_factory=dict)
 
     @property
     def whole(self) -> bool:
@@ -70,11 +80,12 @@ def find_pieces(scan: LabelledScan) -> dict[int, Pieces]:
     """By channel. With sparse labels they are estimated from the shadow that the labelled slices cast together."""
     labels, sparse = scan.labels.cpu().numpy(), scan.sparse
     found = {}
-    for channel in scan.voxel_counts[1:UNLABELLED].nonzero()[:, 0].add(1).tolist():
-        inside = labels == channel
-        box = bounding_box(inside)
-        assert box
-        counts = inside[box]
+    for channel, box in enumerate(ndimage.find_objects(labels.T, UNLABELLED - 1), start=1):
+        if box is None:
+            continue
+        box = tuple(slice(max(edge.start - 1, 0), edge.stop + 1) for edge in box[::-1])
+        counts = labels[box] == channel
+        contacts = _contacts(labels[box], counts)
         some = np.argwhere(counts)[::7] + [edge.start for edge in box]
         darkest = float(np.quantile(scan.prepared.surroundings(torch.from_numpy(some).to(scan.device)).cpu(), 0.05))
         centre_mm = tuple(apply_affine(scan.prepared.grid.ras_from_ijk, some.mean(axis=0)))
@@ -88,8 +99,13 @@ def find_pieces(scan: LabelledScan) -> dict[int, Pieces]:
             sizes = (0.75 * sizes**1.5).astype(int) + 1  # of a ball with that shadow
         voxels = sizes[sizes >= sizes[0] / 100].tolist()
         compactness = 0 if sparse else voxels[0] / _ball_as_wide_as(some)
-        found[channel] = Pieces(voxels, scan.prepared.grid.voxel_ml, sparse, darkest, centre_mm, compactness)
+        found[channel] = Pieces(voxels, scan.prepared.grid.voxel_ml, sparse, darkest, centre_mm, compactness, contacts)
     return found
+
+
+def _contacts(labels: np.ndarray, inside: np.ndarray) -> dict[int, float]:
+    around = np.bincount(labels[ndimage.binary_dilation(inside) & ~inside], minlength=1)[:UNLABELLED]
+    return {int(channel): around[channel] / around.sum() for channel in np.flatnonzero(around) if channel}
 
 
 def _ball_as_wide_as(voxels_ijk: np.ndarray) -> float:
@@ -109,17 +125,25 @@ def derive_cleanup(scans: Sequence[dict[int, Pieces]], classes: Classes) -> dict
     return rules
 
 
-def look_mirrored(scans: Sequence[dict[int, Pieces]], pairs: Sequence[tuple[int, int]]) -> bool:
-    """Whether twins by name are alike in size and lie side by side, as kidneys do and the heart's ventricles do not."""
-    for left, right in pairs:
-        both = [(scan[left], scan[right]) for scan in scans if left in scan and right in scan]
-        if not both:
-            return False
-        across, front, up = np.median([np.subtract(other.centre_mm, one.centre_mm) for one, other in both], axis=0)
-        ratio = median(sum(one.voxels) / sum(other.voxels) for one, other in both)
-        if not 0.5 < ratio < 2 or np.hypot(front, up) > 0.4 * across:
-            return False
-    return True
+def lesion_hosts(scans: Sequence[dict[int, Pieces]], classes: Classes) -> list[int]:
+    """The channels in which a painted cyst agrees with the labels: round organs that hold no other class.
+
+    A class that lies in or against an organ, such as a tumour or the gallbladder, may be just what a cyst looks like.
+    """
+    if any(_LESION.search(name) for name in classes.values()):
+        return []
+    seen = {channel: [scan[channel] for scan in scans if channel in scan] for channel in range(1, len(classes) + 1)}
+    nested = {
+        either
+        for channel, found in seen.items()
+        for other in seen
+        if found and median(each.contacts.get(other, 0) for each in found) > _NESTED
+        for either in (channel, other)
+    }
+    round_ones = {
+        channel for channel, found in seen.items() if found and median(each.compactness for each in found) > _COMPACT
+    }
+    return sorted(round_ones - nested)
 
 
 def derive_search(scans: Sequence[dict[int, Pieces]], block: tuple[int, ...]) -> Search:

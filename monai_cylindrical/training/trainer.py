@@ -3,26 +3,23 @@
 import logging
 import math
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from typing import Any
 
 import torch
-from ignite.engine import Events
+from ignite.engine import EventEnum, Events
 from monai.engines import SupervisedTrainer
 from torch import nn
-from torch.nn.functional import cross_entropy
 from torch.nn.modules.batchnorm import _BatchNorm
 from torch.nn.parallel import DistributedDataParallel
 
-from monai_cylindrical.batch.ranks import Ranks
+from monai_cylindrical.configs.own_parts import OwnParts
 from monai_cylindrical.errors import InputError, naming
-from monai_cylindrical.geometry.poles import UNLABELLED
+from monai_cylindrical.geometry.randomness import seeded
 from monai_cylindrical.model import Model
 from monai_cylindrical.training.batches import PoleBatches
 from monai_cylindrical.training.budget import Budget
-from monai_cylindrical.training.folder import RunFolder
-from monai_cylindrical.training.monitor import Monitor
+from monai_cylindrical.training.plan import Plan
 from monai_cylindrical.training.selection import Selection
 
 logger = logging.getLogger(__name__)
@@ -30,104 +27,112 @@ logger = logging.getLogger(__name__)
 _CHECKPOINT_SECONDS = 15
 
 
-def pole_loss(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
-    """The mean cross-entropy of the labelled voxels among N x K, and 0 if there are none."""
-    total = cross_entropy(
-        logits.reshape(len(labels), -1, labels.shape[1]), labels, ignore_index=UNLABELLED, reduction="sum"
-    )
-    return total / (labels != UNLABELLED).sum().clamp(min=1)
+class RunEvents(EventEnum):
+    """Beside ignite's, in the first process only. They also cover what comes before and after the steps."""
+
+    BEGUN = "run_begun"
+    ADVANCED = "run_advanced"  # `progress` has grown
+    MEASURED = "run_measured"  # `figures` are new
+    ENDED = "run_ended"
 
 
 class PoleTrainer(SupervisedTrainer):
-    """Trains `model` until the budget is spent, and leaves the best of it in the folder. `make_trainer` builds one.
+    """Trains `model` until the budget is spent, and leaves the best of it in the folder. `assemble` builds one.
 
     With several processes all take the steps, and the first alone keeps time, validates and writes.
 
     Args:
-        fine_tuning: the model is already trained for these classes. Its normalisation then keeps its statistics.
-        options: for `SupervisedTrainer`, such as `train_handlers`.
+        options: for `SupervisedTrainer`, such as `optimizer` and `train_handlers`.
+
+    Attributes:
+        progress: the share of the budget that is spent.
+        steps: those of a resumed run's earlier parts too.
+        figures: the latest loss or validation, with the overall figure first.
     """
 
     def __init__(
         self,
+        plan: Plan,
         model: Model,
         batches: PoleBatches,
         selection: Selection,
         budget: Budget,
-        folder: RunFolder,
-        ranks: Ranks,
-        *,
-        fine_tuning: bool = False,
+        own_parts: OwnParts,
         **options: Any,
     ) -> None:
-        recipe = batches.recipe
         self.model, self.batches, self.selection, self.budget = model, batches, selection, budget
-        self.folder, self.ranks, self.progress = folder, ranks, 0.0
-        self.learning_rate = recipe.learning_rate or (0.0002 if fine_tuning else 0.012)
-        if fine_tuning:
+        self.folder, self.ranks, self.recipe, self._own_parts = plan.folder, plan.ranks, plan.recipe, own_parts
+        self.progress, self.steps, self._leads = 0.0, 0, plan.ranks.rank == 0
+        self.figures: dict[str, float] = {}
+        if plan.fine_tuning:
             _freeze_statistics(model.network)
+        options = {"decollate": False, "optim_set_to_none": True, "event_names": [RunEvents]} | options
         super().__init__(
             device=model.device,
             max_epochs=budget.epochs or 10**9,
             train_data_loader=batches,
-            network=DistributedDataParallel(model.network) if ranks.count > 1 else model.network,
-            optimizer=recipe.optimizer(model.network, self.learning_rate, recipe.weight_decay),
-            loss_function=pole_loss,
-            epoch_length=recipe.epoch_steps or math.ceil(batches.poles / recipe.batch / ranks.count),
-            decollate=False,
-            optim_set_to_none=True,
+            network=DistributedDataParallel(model.network) if plan.ranks.count > 1 else model.network,
+            epoch_length=self.recipe.epoch_steps or math.ceil(batches.poles / batches.size / plan.ranks.count),
             **options,
         )
         self.logger.setLevel(logging.CRITICAL)  # ignite would announce each epoch, and repeat each exception
-        self._monitor: Monitor | None = None
+        self._peak_rates = [group["lr"] for group in self.optimizer.param_groups]
         self._losses: list[torch.Tensor] = []
         self._checkpoint_due = time.monotonic() + _CHECKPOINT_SECONDS
-        self._steps = 0
         self.add_event_handler(Events.ITERATION_STARTED, self._set_learning_rate)
         self.add_event_handler(Events.ITERATION_COMPLETED, self._after_step)
 
     def run(self) -> None:  # type: ignore[override]
         """On Ctrl-C it saves the best model so far, and then lets the `KeyboardInterrupt` through."""
+        with self.folder.writing():
+            try:
+                self._train()
+            except KeyboardInterrupt:
+                if self.steps and _all_finite(self.selection.best_content(self._standing())["model"]):
+                    self._finish()
+                raise
+            self._finish()
+            self.ranks.on_each(lambda: None)  # no process returns before the model is written
+
+    def _train(self) -> None:
         self.budget.begin_steps(self._resume(self.folder.resumed) if self.folder.resumed else 0.0)
+        if self._leads and self._own_parts.needs:
+            self._own_parts.save(self.folder.path)
+        self._announce(RunEvents.BEGUN)
         try:
-            if self.ranks.rank == 0:
-                self._monitor = Monitor(self.folder.path, self.progress, self._steps)
+            if self._leads:
                 self.selection.begin()
             if self.progress < 1:
-                with _seeded(int(self.batches.random.below(2**31)), self.model.device):
+                with seeded(int(self.batches.random.below(2**31)), self.model.device):
                     super().run()
-            if self._monitor:
+            if self._leads:
                 self._validate()
-        except KeyboardInterrupt:
-            if self._steps and _all_finite(self.selection.best_content(self._standing())["model"]):
-                self._finish()
-            raise
-        else:
-            self._finish()
         finally:
-            if self._monitor:
-                self._monitor.close()
-        self.ranks.on_each(lambda: None)  # no process returns before the model is written
+            self._announce(RunEvents.ENDED)
+
+    def _announce(self, event: RunEvents) -> None:
+        if self._leads:
+            self.fire_event(event)
 
     def _set_learning_rate(self) -> None:
-        for group in self.optimizer.param_groups:
-            group["lr"] = self.learning_rate * self.batches.recipe.schedule(self.progress)
+        for group, peak in zip(self.optimizer.param_groups, self._peak_rates, strict=True):
+            group["lr"] = peak * self.recipe.schedule(self.progress)
 
     def _after_step(self) -> None:
-        self._steps += 1
+        self.steps += 1
         self.batches.report(self.state.batch, self.state.output["pred"])
         self._losses.append(self.state.output["loss"].detach())
-        epochs, into_epoch = divmod(self._steps, self.state.epoch_length)
-        self.progress = self.budget.progress(self._steps / self.state.epoch_length, self.selection.seconds)
+        epochs, into_epoch = divmod(self.steps, self.state.epoch_length)
+        self.progress = self.budget.progress(self.steps / self.state.epoch_length, self.selection.seconds)
         if not into_epoch or self.progress == 1:
             self._log_loss()
-        if self._monitor:
+        if self._leads:
             if not into_epoch and self.progress < 1 and self.selection.is_due(epochs):
                 self._validate()
                 self.progress = 1.0 if self.selection.out_of_patience else self.progress
             if time.monotonic() > self._checkpoint_due:
                 self._save_checkpoint()
-            self._monitor.advance(self.progress)
+            self._announce(RunEvents.ADVANCED)
         if self.ranks.count > 1:
             self.progress = self.ranks.on_first(lambda: self.progress)
         if self.progress == 1:
@@ -137,25 +142,21 @@ class PoleTrainer(SupervisedTrainer):
         loss, self._losses = float(torch.stack(self._losses).mean()), []
         if not math.isfinite(loss):
             raise self._divergence()
-        if self._monitor:
-            self._monitor.log(
-                self._steps, {"loss": loss, "learning rate": self.optimizer.param_groups[0]["lr"]}, show="loss"
-            )
+        self.figures = {"loss": loss, "learning rate": self.optimizer.param_groups[0]["lr"]}
+        self._announce(RunEvents.MEASURED)
 
     def _validate(self) -> None:
-        assert self._monitor
         if not _all_finite(self.model.state_dict()):
             raise self._divergence()
-        values, improved = self.selection.consider(self._standing())
-        self._monitor.log(self._steps, values, show=next(iter(values)))
+        self.figures, improved = self.selection.consider(self._standing())
+        self._announce(RunEvents.MEASURED)
         self._save_checkpoint()  # first, so that a folder with our model in it can always be resumed
         if improved:
             self.folder.save_model(self.selection.best_content(self._standing()), final=False)
 
     def _finish(self) -> None:
-        if not self._monitor:
+        if not self._leads:
             return
-        self._monitor.close()
         content = self.selection.best_content(self._standing())
         self._save_checkpoint()
         self.folder.save_model(content, final=True)
@@ -163,16 +164,16 @@ class PoleTrainer(SupervisedTrainer):
         logger.info("%s: %s", self.folder.model_path, self.selection.summary())
 
     def _divergence(self) -> InputError:
-        return InputError(f"training diverged by step {self._steps}: lower recipe#learning_rate")
+        return InputError(f"training diverged by step {self.steps}: lower recipe#learning_rate")
 
     def _standing(self) -> dict[str, Any]:
-        return {"steps": self._steps, "seconds": round(self.budget.spent_seconds, 1)}
+        return {"steps": self.steps, "seconds": round(self.budget.spent_seconds, 1)}
 
     def _save_checkpoint(self) -> None:
         started = time.monotonic()
         if _all_finite(self.model.state_dict()):
             parts = {
-                "current": self.model.content(),
+                "current": self.model.file.content(),
                 "optimizer": self.optimizer.state_dict(),
                 "selection": self.selection.state_dict(),
             }
@@ -183,11 +184,15 @@ class PoleTrainer(SupervisedTrainer):
     def _resume(self, checkpoint: dict[str, Any]) -> float:
         """The seconds that the run has already had."""
         with naming(self.folder.checkpoint_path):
-            self.model.load_state_dict(checkpoint["current"]["model"])
-        self.optimizer.load_state_dict(checkpoint["optimizer"])
+            saved = checkpoint["optimizer"]
+            if [len(group["params"]) for group in saved["param_groups"]] != [
+                len(group["params"]) for group in self.optimizer.param_groups
+            ]:
+                raise InputError("that run had another optimizer: resume it with the same")
+            self.optimizer.load_state_dict(saved)
         self.selection.load_state_dict(checkpoint["selection"])
-        self._steps = checkpoint["steps"]
-        by_epochs = self._steps / self.state.epoch_length / (self.budget.epochs or math.inf)
+        self.steps = checkpoint["steps"]
+        by_epochs = self.steps / self.state.epoch_length / (self.budget.epochs or math.inf)
         self.progress = min(max(by_epochs, checkpoint["seconds"] / (self.budget.seconds or math.inf)), 1.0)
         return checkpoint["seconds"]
 
@@ -205,14 +210,3 @@ def _evaluation_mode(layer: nn.Module, inputs: Any) -> None:
 
 def _all_finite(weights: Mapping[str, torch.Tensor]) -> bool:
     return all(tensor.isfinite().all() for tensor in weights.values())
-
-
-@contextmanager
-def _seeded(seed: int, device: torch.device) -> Iterator[None]:
-    """For layers such as dropout, which draw from torch's own generator. The caller's state is put back."""
-    gpus = [device] if device.type == "cuda" else []
-    with torch.random.fork_rng(devices=gpus):
-        torch.default_generator.manual_seed(seed)
-        for gpu in gpus:
-            torch.cuda.default_generators[gpu.index].manual_seed(seed)
-        yield

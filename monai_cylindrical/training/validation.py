@@ -10,7 +10,7 @@ from monai.engines import Evaluator
 from monai_cylindrical.geometry.poles import UNLABELLED
 from monai_cylindrical.model import Model
 from monai_cylindrical.segmentation.prediction import Prediction
-from monai_cylindrical.training.data import LoadedScan
+from monai_cylindrical.training.data import ScoredScan
 
 Scores = dict[int, float]
 """By label id, for the classes that the labels or the prediction hold."""
@@ -19,7 +19,7 @@ Scores = dict[int, float]
 class ScanEvaluator(Evaluator):
     """Segments each scan just as inference would, so the figure is the one that a user will get."""
 
-    def __init__(self, model: Model, scans: Sequence[LoadedScan]) -> None:
+    def __init__(self, model: Model, scans: Sequence[ScoredScan]) -> None:
         super().__init__(model.device, list(scans), decollate=False)
         self.network = model
         self._scores: list[Scores] = []
@@ -30,8 +30,7 @@ class ScanEvaluator(Evaluator):
         self.run()
         return self._scores
 
-    def _iteration(self, engine: Any, scan: LoadedScan) -> dict[str, Scores]:  # type: ignore[override]
-        assert scan.truth is not None
+    def _iteration(self, engine: Any, scan: ScoredScan) -> dict[str, Scores]:  # type: ignore[override]
         self._scores.append(dice_where_labelled(self.network.predict(scan.labelled.prepared), scan.truth))
         return {"dice": self._scores[-1]}
 

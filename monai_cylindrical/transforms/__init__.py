@@ -1,20 +1,23 @@
-"""MONAI transforms. Each holds its logic for arrays, and has a twin ending in `d` for dictionaries."""
+"""MONAI transforms. Those that end in `d` are for dictionaries, and most have a twin for arrays."""
 
 from monai_cylindrical.transforms.augment import RandCylindricalTransform, RandCylindricalTransformd
 from monai_cylindrical.transforms.cylindrical import CylindricalTransform, CylindricalTransformd
-from monai_cylindrical.transforms.load import LoadScan, LoadScand
+from monai_cylindrical.transforms.load import LoadLabeld, LoadScan, LoadScand
 from monai_cylindrical.transforms.poles import RandPoles, RandPolesd
 from monai_cylindrical.transforms.pyramid import BuildPyramid, BuildPyramidd
+from monai_cylindrical.transforms.restore import RestoreGridd
 
 __all__ = [
     "BuildPyramid",
     "BuildPyramidd",
     "CylindricalTransform",
     "CylindricalTransformd",
+    "LoadLabeld",
     "LoadScan",
     "LoadScand",
     "RandCylindricalTransform",
     "RandCylindricalTransformd",
     "RandPoles",
     "RandPolesd",
+    "RestoreGridd",
 ]

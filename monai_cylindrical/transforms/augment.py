@@ -4,28 +4,24 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import torch
-from monai.config import NdarrayOrTensor
+from monai.config import KeysCollection, NdarrayOrTensor
 from monai.transforms import MapTransform, Randomizable, Transform
 
 from monai_cylindrical.errors import InputError
-from monai_cylindrical.geometry.cylinder import Nest
-from monai_cylindrical.geometry.poles import UNLABELLED
 from monai_cylindrical.geometry.randomness import Random
-from monai_cylindrical.settings import build, check_range
-from monai_cylindrical.training.augmentation import Augmentation
-from monai_cylindrical.training.labelled_scan import LabelledScan
-from monai_cylindrical.transforms.images import check_on_grid
-from monai_cylindrical.transforms.poles import as_labels
-from monai_cylindrical.transforms.pyramid import BuildPyramid, ImagePyramid
-from monai_cylindrical.window import Window
+from monai_cylindrical.settings import check_range
+from monai_cylindrical.training.augmentation import as_augmentation
+from monai_cylindrical.training.labelled_scan import Augmenter, LabelledScan
+from monai_cylindrical.transforms.poles import shaped_like_block
+from monai_cylindrical.transforms.pyramid import BuildPyramid, GivenNest, GivenWindow, ImagePyramid
 
 
 class RandCylindricalTransform(Randomizable, Transform):
-    """From an image in Hounsfield units, its label map and N poles to augmented patches, and the labels to match.
+    """From an image, its label map and N poles to augmented patches, and the labels to match.
 
     Args:
-        nest, window: as for `BuildPyramid`, but a window is needed.
-        augmentation: its strengths.
+        nest, window: as for `CylindricalTransform`, but there must be a window.
+        augmentation: an `Augmentation` or its strengths by name, an `MrAugmentation`, or one's own.
         block: the edge of the cube of voxels around each pole whose labels are given: N x block x block x block, or
             N for a block of 1. Voxels beyond the scan are labelled 255.
         mirror_pairs: the (left, right) ids that change places in a mirror image. With None it never mirrors.
@@ -33,16 +29,15 @@ class RandCylindricalTransform(Randomizable, Transform):
 
     def __init__(
         self,
-        nest: Nest | Mapping[str, Any] | None,
-        window: Window | Mapping[str, float],
-        augmentation: Augmentation | Mapping[str, float] | None = None,
+        nest: GivenNest = None,
+        window: GivenWindow = None,
+        augmentation: Augmenter | Mapping[str, float] | None = None,
         *,
         block: int = 1,
         mirror_pairs: Sequence[tuple[int, int]] | None = None,
     ) -> None:
-        if window is None:
-            raise InputError("window: needed, because the augmentation works in Hounsfield units")
-        self.build, self.augmentation = BuildPyramid(nest, window), build(Augmentation, augmentation, "augmentation")
+        self.augmentation = as_augmentation(augmentation)
+        self.build = BuildPyramid(nest, window, augmentation=self.augmentation)
         self.block, self.mirror_pairs = (check_range("block", block, 1, 15, whole=True),) * 3, mirror_pairs
         self._seed = 0
 
@@ -50,29 +45,45 @@ class RandCylindricalTransform(Randomizable, Transform):
         self._seed = int(self.R.randint(2**31))
 
     def __call__(  # type: ignore[override]
-        self, image: NdarrayOrTensor | ImagePyramid, label: NdarrayOrTensor, poles: NdarrayOrTensor
+        self, image: NdarrayOrTensor | ImagePyramid, label: NdarrayOrTensor | LabelledScan, poles: NdarrayOrTensor
     ) -> tuple[torch.Tensor, torch.Tensor]:
         self.randomize()
-        pyramid, labels = self.build(image), as_labels(label)
-        grid = pyramid.prepared.grid
-        check_on_grid("label map", label, grid.scan_shape, grid.ras_from_ijk @ grid.ijk_from_scan)
-        scan = LabelledScan(
-            pyramid.prepared,
-            grid.labels(labels.cpu().numpy(), outside=UNLABELLED),
-            self.block,
-            reach_ijk=self.augmentation.reach_ijk(self.build.nest, self.block)[1],
-            mirror_pairs=self.mirror_pairs,
-        )
-        patches, labels = self.augmentation(scan, pyramid.poles(poles), Random(self._seed, scan.device))
-        return pyramid.with_meta(patches), labels.long().view(len(labels), *(self.block if labels.shape[1] > 1 else ()))
+        pyramid = self.build(image)
+        if pyramid.prepared.window is None:
+            raise InputError("window: needed, because the augmentation works on values from 0 to 1")
+        if not isinstance(label, LabelledScan):
+            label = pyramid.labelled(label, self.block, self.augmentation)
+        elif self.block not in (label.block, (1, 1, 1)):
+            raise InputError(f"block: the label map was prepared for {label.block}, so leave it out")
+        if self.mirror_pairs is not None:
+            label.mirror(self.mirror_pairs)
+        patches, labels = self.augmentation(label, pyramid.poles(poles), Random(self._seed, label.device))
+        return pyramid.with_meta(patches), shaped_like_block(labels, label.block)
 
 
 class RandCylindricalTransformd(Randomizable, MapTransform):
-    """`RandCylindricalTransform`, which gets the other arguments. The patches and labels replace the two volumes."""
+    """`RandCylindricalTransform` in the place of `CylindricalTransformd`. It gets the other arguments.
 
-    def __init__(self, image_key: str, label_key: str, *args: Any, poles_key: str = "poles", **kwargs: Any) -> None:
-        super().__init__([image_key, label_key, poles_key])
-        self.transform = RandCylindricalTransform(*args, **kwargs)
+    The patches replace the image. Augmentation can change a pole's class, so it writes `classes_key` afresh.
+    """
+
+    def __init__(
+        self,
+        keys: KeysCollection,
+        nest: GivenNest = None,
+        window: GivenWindow = None,
+        augmentation: Augmenter | Mapping[str, float] | None = None,
+        *,
+        label_key: str = "label",
+        poles_key: str = "poles",
+        classes_key: str = "pole_labels",
+        **options: Any,
+    ) -> None:
+        super().__init__(keys)
+        if len(self.keys) != 1:
+            raise InputError(f"keys: expected one image, but got {self.keys}")
+        self.transform = RandCylindricalTransform(nest, window, augmentation, **options)
+        self.label_key, self.poles_key, self.classes_key = label_key, poles_key, classes_key
 
     def set_random_state(self, seed: int | None = None, state: Any = None) -> "RandCylindricalTransformd":
         self.transform.set_random_state(seed, state)
@@ -82,5 +93,5 @@ class RandCylindricalTransformd(Randomizable, MapTransform):
         self.transform.randomize(data)
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
-        image, label, poles = (data[key] for key in self.keys)
-        return {**data, **dict(zip(self.keys, self.transform(image, label, poles), strict=False))}
+        patches, labels = self.transform(data[self.keys[0]], data[self.label_key], data[self.poles_key])
+        return {**data, self.keys[0]: patches, self.classes_key: labels}

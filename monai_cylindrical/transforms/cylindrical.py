@@ -7,24 +7,22 @@ import torch
 from monai.config import KeysCollection, NdarrayOrTensor
 from monai.transforms import MapTransform, Transform
 
-from monai_cylindrical.geometry.cylinder import Nest
-from monai_cylindrical.transforms.pyramid import BuildPyramid, ImagePyramid
-from monai_cylindrical.window import Window
+from monai_cylindrical.training.labelled_scan import NoAugmentation
+from monai_cylindrical.transforms.pyramid import BuildPyramid, GivenNest, GivenWindow, ImagePyramid
 
 
 class CylindricalTransform(Transform):
     """From a 1 x I x J x K image and N x 3 of its voxel indices to N patches of the nest's `patch_shape`.
 
-    `nest` and `window` are those of `BuildPyramid`. The patches keep the image's metadata.
+    `nest` and `window` are those of `BuildPyramid`, and may be left out for an image that has been through it.
+    The patches keep the image's metadata.
     """
 
-    def __init__(
-        self, nest: Nest | Mapping[str, Any] | None = None, window: Window | Mapping[str, float] | None = None
-    ) -> None:
-        self.build = BuildPyramid(nest, window)
+    def __init__(self, nest: GivenNest = None, window: GivenWindow = None) -> None:
+        self.build = BuildPyramid(nest, window, augmentation=NoAugmentation())
 
     def __call__(self, image: NdarrayOrTensor | ImagePyramid, poles: NdarrayOrTensor) -> torch.Tensor:  # type: ignore[override]
-        pyramid = self.build(image, augmented=False)
+        pyramid = self.build(image)
         return pyramid.with_meta(pyramid.prepared.patches(pyramid.poles(poles)))
 
 
@@ -34,8 +32,8 @@ class CylindricalTransformd(MapTransform):
     def __init__(
         self,
         keys: KeysCollection,
-        nest: Nest | Mapping[str, Any] | None = None,
-        window: Window | Mapping[str, float] | None = None,
+        nest: GivenNest = None,
+        window: GivenWindow = None,
         *,
         poles_key: str = "poles",
         allow_missing_keys: bool = False,

@@ -1,5 +1,6 @@
 """From MONAI's tensors to the core's types."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from monai_cylindrical.errors import InputError
 from monai_cylindrical.geometry.cylinder import Nest
 from monai_cylindrical.geometry.grid import Shape
 from monai_cylindrical.io.read import scan_from_array
-from monai_cylindrical.scan import Scan
+from monai_cylindrical.scan import Modality, Scan
 
 
 def meta_of(image: Any) -> dict:
@@ -50,17 +51,35 @@ def as_scan(image: NdarrayOrTensor, nest: Nest, index: int | None = None) -> Sca
     voxels, affine = one_channel(image, index), ras_affine(image, index)
     if affine is None and nest.voxel_mm:
         raise InputError("cylinders in millimetres need a MetaTensor, whose affine says where its voxels are")
-    if voxels.is_floating_point() and not voxels.isfinite().all():
+    if voxels.is_floating_point() and not voxels.sum().isfinite():
         raise InputError("the image holds values that are not finite")
     return Scan(voxels.cpu().numpy(), np.eye(4) if affine is None else affine)
 
 
-def as_ct(image: NdarrayOrTensor, index: int | None = None) -> Scan:
+def as_checked_scan(image: NdarrayOrTensor, modality: Modality | None, index: int | None = None) -> Scan:
     """An image for a trained model, checked as a file would be."""
     voxels, affine = one_channel(image, index), ras_affine(image, index)
     if affine is None:
         raise InputError("a model needs a MetaTensor, whose affine tells left from right")
-    return scan_from_array(voxels.cpu().numpy(), affine, str(_own_meta(image, "filename_or_obj", index) or "image"))
+    name = str(_own_meta(image, "filename_or_obj", index) or "image")
+    scan = scan_from_array(voxels.cpu().numpy(), affine, name, modality=modality)
+    # `LoadScan` has made its notes on a file already.
+    return replace(scan, notes=()) if "notes" in meta_of(image) else scan
+
+
+def as_labels(label: NdarrayOrTensor) -> torch.Tensor:
+    """The three axes of a 1 x I x J x K label map, as uint8."""
+    given = one_channel(label)
+    labels = given.byte()
+    if given.dtype != torch.uint8 and not torch.equal(labels.to(given.dtype), given):
+        raise InputError("expected labels to be whole numbers from 0 to 255: resample a label map with mode 'nearest'")
+    return labels
+
+
+def check_place_is_known(image: NdarrayOrTensor) -> None:
+    """Refuse a loaded image whose metadata a transform dropped. MONAI would go on with the identity as its affine."""
+    if "original_affine" not in meta_of(image):
+        raise InputError("a transform lost the image's affine, which tells left from right: return a MetaTensor")
 
 
 def check_on_grid(name: str, volume: NdarrayOrTensor, shape: Shape, ras: np.ndarray, index: int | None = None) -> None:

@@ -1,19 +1,14 @@
 """Guards against what `python -m monai.bundle run` does to its options in silence."""
 
-import inspect
-import os
 import re
 import sys
-from collections.abc import Mapping
+from numbers import Number
 from typing import Any
 
-from monai.bundle import ConfigParser, ConfigWorkflow, update_kwargs
-
+from monai_cylindrical.configs.running import running_workflow
 from monai_cylindrical.errors import InputError, exit_on_input_error
 from monai_cylindrical.settings import unknown
-from monai_cylindrical.workflows.callers import monai_calls
 
-_TRACKING = ["tracking_uri", "experiment_name", "run_name", "save_execute_config"]
 _FLAG = re.compile(r"--?[A-Za-z_+]")
 
 
@@ -36,38 +31,26 @@ def text(name: str, value: Any) -> Any:
         raise InputError(f"--{name} needs a value")
     if typed is not None and value is not None and not typed.startswith(("$", "@", "%")):
         return typed
-    if not isinstance(value, str | os.PathLike | None):
+    if isinstance(value, Number):
         raise InputError(f"{name}: expected text, but got {value!r}")
     return value
 
 
+def names(name: str, value: Any) -> Any:
+    """Class names as they were typed, unless that was a list or names by id."""
+    return value if typed_options().get(name, "[").startswith(("[", "{")) else text(name, value)
+
+
 @exit_on_input_error()
 def check_options() -> None:
-    """Refuse an option that the configs do not have. MONAI would add it as a new id, and run on the default."""
-    call = next((found for name, found in monai_calls() if name == "run" and "override" in found), None)
-    if call is None:
+    """Refuse words on the command line that MONAI would take for something else, or end in a traceback on."""
+    if (workflow := running_workflow()) is None:
         return
-    given = update_kwargs(call["args_file"], config_file=call["config_file"], **call["override"])
-    config = ConfigParser.load_config_files(given["config_file"])
+    config = workflow.parser
     # Fire fills these from words that belong to no option, such as the second of two scans.
-    for name in ("init_id", "final_id"):
-        if call[name] is not None and str(call[name]) not in config:
-            raise InputError(f"unexpected argument {call[name]!r}: an option takes one value, so give a folder")
-    if call["run_id"] and str(call["run_id"]) not in ConfigParser(config):
+    for given, default in ((workflow.init_id, "initialize"), (workflow.final_id, "finalize")):
+        if given not in (None, default) and str(given) not in config:
+            raise InputError(f"unexpected argument {given!r}: an option takes one value, so give a folder")
+    if workflow.run_id and str(workflow.run_id) not in config:
         runs = [name for name in ("training", "inference", "evaluation", "run") if name in config]
-        raise InputError(unknown("run id", call["run_id"], runs))
-    monai_s_own = [*inspect.signature(ConfigWorkflow).parameters, *_TRACKING]
-    for option in given:
-        if option not in monai_s_own:
-            _check_id(option.lstrip("+").replace("::", "#").split("#"), config)
-
-
-def _check_id(keys: list[str], config: Any) -> None:
-    """A recipe and a component check their own settings, so they may be given new ones."""
-    for depth, key in enumerate(keys):
-        if not isinstance(config, Mapping) or "_target_" in config or keys[:depth] == ["recipe"]:
-            return
-        if key not in config:
-            prefix = "--" + "".join(f"{outer}#" for outer in keys[:depth])
-            raise InputError(unknown("option", prefix + key, [f"{prefix}{known}" for known in config]))
-        config = config[key]
+        raise InputError(unknown("run id", workflow.run_id, runs))

@@ -1,108 +1,71 @@
-"""Training, inference and evaluation as the objects that a bundle is expected to have."""
+"""The bundle's three commands. Each builds its part of the running config itself, to report a mistake in one line."""
 
-from collections.abc import Sequence
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from copy import deepcopy
 from pathlib import Path
-from typing import Any
 
-from monai.data import Dataset
-from monai.handlers import CheckpointLoader
+from monai.bundle import ConfigParser
 
-from monai_cylindrical.batch.evaluation import evaluate
-from monai_cylindrical.batch.run import segment
-from monai_cylindrical.datasets.patients import keep_patients_together
-from monai_cylindrical.errors import InputError, exit_on_input_error
-from monai_cylindrical.model import Model
-from monai_cylindrical.model_file.shipped import shipped_bundle
-from monai_cylindrical.packing.metadata import bundle_classes
-from monai_cylindrical.settings import check_flag
-from monai_cylindrical.training.run import make_trainer
-from monai_cylindrical.training.trainer import PoleTrainer
-from monai_cylindrical.workflows.options import text, typed_options
+from monai_cylindrical.commands.quiet import quiet_libraries
+from monai_cylindrical.configs.building import build_part, read_config, refuse_unused, set_value, shipped_config
+from monai_cylindrical.configs.running import running_config, running_workflow
+from monai_cylindrical.errors import InputError, exit_on_input_error, first_line
+from monai_cylindrical.training.run import TRAINER, build_trainer
+from monai_cylindrical.workflows.options import check_options, text
+
+logger = logging.getLogger(__name__)
+
+_OF_THE_COMMAND = ("dataset_dir", "output_dir", "dataset", "evaluator", "initialize", "run")
 
 
-@exit_on_input_error()
-def network(path: Path) -> Model:
-    """On the CPU. Whoever asks for it moves it."""
-    return Model.load(path, "cpu")
+def run_training() -> None:
+    with _command(TRAINER) as config:
+        build_trainer(config).run()
 
 
-@exit_on_input_error()
-def trainer(
-    dataset: Dataset,
-    val_dataset: Dataset,
-    bundle_root: Any,
-    max_epochs: int | None,
-    train_handlers: Sequence[Any],
-    **settings: Any,
-) -> PoleTrainer:
-    """`make_trainer`, where cases that are listed in the two data sets take the place of the folders.
-
-    MONAI Label lists the cases and names no output folder: it expects the bundle's own model to change. If there is
-    one already, it adds a `CheckpointLoader` for it.
-    """
-    for name in ("dataset_dir", "val_dir", "output_dir", "start_from"):
-        settings[name] = text(name, settings[name])
-    if (typed := typed_options().get("classes")) is not None and not typed.startswith(("[", "{")):
-        settings["classes"] = text("classes", settings["classes"])
-    if len(dataset):
-        settings["dataset_dir"] = list(dataset.data)
-    if len(val_dataset) or (len(dataset) and not settings["val_dir"]):
-        settings["val_dir"] = list(val_dataset.data)
-    if len(dataset) and len(val_dataset) and not settings["output_dir"]:
-        settings["dataset_dir"], settings["val_dir"] = keep_patients_together(dataset.data, val_dataset.data)
-    handlers = [handler for handler in train_handlers if not isinstance(handler, CheckpointLoader)]
-    if loaders := [handler for handler in train_handlers if isinstance(handler, CheckpointLoader)]:
-        settings["start_from"] = loaders[0].load_path
-    if bundle_root := text("bundle_root", bundle_root):
-        settings["default_classes"] = bundle_classes(Path(bundle_root))
-        models = Path(bundle_root) / "models"
-        if len(dataset) and not settings["output_dir"] and (loaders or not (models / "model.pt").exists()):
-            if models.resolve() == (shipped_bundle() / "models").resolve():
-                raise InputError("this would replace the shipped model: train a copy (monai-cylindrical copy-bundle)")
-            settings |= {"output_dir": models, "overwrite": True}
-    return make_trainer(epochs=max_epochs, train_handlers=handlers, **settings)
+def run_inference() -> None:
+    with _command("evaluator") as config:
+        build_part(config, "evaluator").run()
 
 
-@exit_on_input_error()
-def run_training(trainer: PoleTrainer) -> None:
-    try:
-        trainer.run()
-    except KeyboardInterrupt:
-        raise SystemExit(130) from None
+def run_evaluation() -> None:
+    with _command("evaluator") as config:
+        build_part(_with_steps_of_inference(config), "evaluator").run()
 
 
-class Inference:
-    """`segment` on the images that `dataset` lists, or else on `dataset_dir`."""
-
-    @exit_on_input_error()
-    def __init__(
-        self, dataset: Dataset, dataset_dir: Any, output_dir: Any, model: Path, device: Any, **outputs: Any
-    ) -> None:
-        self.inputs = [case["image"] for case in dataset.data] or text("dataset_dir", dataset_dir)
-        self.output_dir, self.model = text("output_dir", output_dir), model
-        self.device, self.outputs = device, outputs
-
-    @exit_on_input_error()
-    def run(self) -> None:
-        _require(dataset_dir=self.inputs, output_dir=self.output_dir)
-        outputs = {name: check_flag(name, wanted) for name, wanted in self.outputs.items()}
-        segment(self.inputs, self.output_dir, model=self.model, device=self.device and str(self.device), **outputs)
-
-
-class Evaluation:
-    """`evaluate` on a labelled data set."""
-
-    @exit_on_input_error()
-    def __init__(self, dataset_dir: Any, output_dir: Any, model: Path, device: Any) -> None:
-        self.dataset_dir, self.output_dir = text("dataset_dir", dataset_dir), text("output_dir", output_dir)
-        self.model, self.device = model, device
-
-    @exit_on_input_error()
-    def run(self) -> None:
-        _require(dataset_dir=self.dataset_dir, output_dir=self.output_dir)
-        evaluate(self.dataset_dir, self.output_dir, model=self.model, device=self.device and str(self.device))
+@contextmanager
+def _command(part: str) -> Iterator[ConfigParser]:
+    with exit_on_input_error(), quiet_libraries():
+        check_options()  # again, because a stray word on the command line takes the place of `initialize`
+        config, workflow = running_config(), running_workflow()
+        own_ids = [workflow.run_id, workflow.init_id, workflow.final_id] if workflow else []
+        refuse_unused(config, [part, *(str(each) for each in own_ids if each)])
+        try:
+            yield config
+        except (InputError, OSError):
+            raise
+        except Exception as error:
+            logger.debug("%s failed", part, exc_info=error)
+            raise InputError(f"{part} failed: {first_line(error)}") from error
+        except KeyboardInterrupt:
+            raise SystemExit(130) from None
 
 
-def _require(**options: Any) -> None:
-    if missing := [f"--{name}" for name, value in options.items() if not value]:
-        raise InputError(f"pass {' and '.join(missing)}")
+def _with_steps_of_inference(config: ConfigParser) -> ConfigParser:
+    """What `evaluate.yaml` leaves as it was shipped follows the bundle's `inference.yaml`, which may be edited."""
+    root = text("bundle_root", build_part(config, "bundle_root"))
+    if not root or not (path := Path(root) / "configs" / "inference.yaml").is_file():
+        return config
+    inference, shipped, merged = read_config([path]), shipped_config("inference.yaml"), deepcopy(config.get())
+    inference.resolve_macro_and_relative_ids()
+    as_shipped = shipped_config("evaluate.yaml")
+    for name, raw in inference.get().items():
+        edited = name not in shipped or (raw != shipped[name] and name not in _OF_THE_COMMAND)
+        if edited and config.get(name) == as_shipped.get(name):
+            merged[name] = raw
+    if merged == config.get():
+        return config
+    set_value(parser := ConfigParser(merged), "bundle_root", root)
+    return parser

@@ -5,14 +5,15 @@ import pytest
 import torch
 
 from monai_cylindrical.errors import InputError, naming
+from monai_cylindrical.model_file.migration import FORMAT_VERSION
 from monai_cylindrical.model_file.stored import load_stored, save_stored
 
-CONTENT = {"kind": "model", "format_version": 1, "weights": torch.arange(200.0)}
+CONTENT = {"kind": "model", "format_version": FORMAT_VERSION, "weights": torch.arange(200.0)}
 
 
 def load(path):
     with naming(path):
-        return load_stored(path, "model", 1)
+        return load_stored(path, "model")
 
 
 def test_the_bytes_do_not_depend_on_the_file_s_name(tmp_path):

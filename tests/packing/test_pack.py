@@ -21,7 +21,7 @@ def renamed(model, classes, folder):
 
 def test_the_shipped_metadata_agrees_with_the_shipped_model():
     model, metadata = Model.load(device="cpu"), read_metadata(shipped_bundle())
-    assert metadata | describe(model.classes, model) == metadata, "run `make metadata`"
+    assert metadata | describe(model.classes, model.file) == metadata, "run `make metadata`"
 
 
 def test_a_run_becomes_a_bundle_with_its_own_names_and_figures(tiny_model, tiny_model_path, tmp_path):
@@ -69,3 +69,11 @@ def test_nothing_is_replaced_and_a_failure_leaves_nothing(tiny_model_path, tmp_p
     with pytest.raises(FileNotFoundError):
         copy_bundle(tmp_path / "copy", source=tmp_path / "gone")
     assert not list(tmp_path.iterdir())
+
+
+def test_a_dice_on_training_scans_is_not_published(tiny_model, tmp_path):
+    tiny_model.record["validation"]["on"] = "training scans"
+    tiny_model.save(tmp_path / "model.pt")
+    pack(tmp_path / "model.pt", tmp_path / "mine")
+    assert read_metadata(tmp_path / "mine")["eval_metrics"] == {}
+    assert f"{tiny_model.record['validation']['dice']:.2f}" not in (tmp_path / "mine/docs/README.md").read_text()

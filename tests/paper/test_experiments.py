@@ -1,7 +1,8 @@
 import pytest
 import torch
 
-from monai_cylindrical.paper.experiments import experiments, training_settings
+from monai_cylindrical.configs.building import build_part
+from monai_cylindrical.paper.experiments import experiments
 from monai_cylindrical.phantom import CLASSES
 from monai_cylindrical.training.recipe import Recipe
 from monai_cylindrical.training.run import train
@@ -9,7 +10,8 @@ from monai_cylindrical.training.run import train
 
 @pytest.mark.parametrize("name", [name for name in experiments() if name != "default"])
 def test_full_size_configs_hold_the_paper_s_settings(name):
-    settings = training_settings(experiments()[name].config())
+    config = experiments()[name].config()
+    settings = {each: build_part(config, each) for each in ("recipe", "epochs", "minutes")}
     recipe, cylindrical = Recipe(**settings["recipe"]), name.startswith("clt")
     assert (recipe.nest.patch_shape, recipe.batch) == (((1, 1280, 256), 4) if cylindrical else ((1, 256, 256), 64))
     assert (settings["epochs"], settings["minutes"], recipe.patience) == (120, None, 5)
@@ -29,6 +31,6 @@ def test_a_shrunken_experiment_trains_and_records_pole_accuracy_and_no_dice(phan
     config = experiments()[name].config(reduced=True)
     changes = {"epoch_steps": steps, "batch": 8, "learning_rate": 0.001, "validation_poles": 30}
     config.update({"width": 1 / 16, "epochs": 1} | {f"recipe#{key}": value for key, value in changes.items()})
-    model = train(phantom_data, tmp_path, classes=CLASSES, device="cpu", **training_settings(config))
+    model = train(phantom_data, tmp_path, classes=CLASSES, device="cpu", config=config)
     assert model.record["steps"] == steps and "dice" not in model.record["validation"]
     assert model.record["validation"]["pole_accuracy"] > least

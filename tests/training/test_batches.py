@@ -10,6 +10,6 @@ def test_each_example_is_the_patch_and_the_labels_at_its_origin(trainer_for):
     for batch in itertools.islice(batches, 3):
         assert len(batch["image"]) == 100 and len(batch["origin"][:, 0].unique()) > 1
         for patch, labels, (number, *pole) in zip(batch["image"], batch["label"], batch["origin"], strict=True):
-            scan = batches.scans[number]
+            scan = batches.scans[number].labelled
             torch.testing.assert_close(patch, scan.prepared.patches(torch.tensor([pole]))[0])
-            assert labels[len(labels) // 2] == scan.labels[tuple(pole)]
+            assert labels[1, 1, 1] == scan.labels[tuple(pole)]

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -9,6 +11,7 @@ from monai_cylindrical.datasets.labels import read_case
 from monai_cylindrical.datasets.sources import Sources
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.scan import Scan
+from monai_cylindrical.segmentation.search import Search
 from tests.tiny import dice, phantom, save_case, save_phantoms, worst_dice
 
 SCAN, TRUTH = phantom(100)
@@ -95,7 +98,7 @@ def test_with_one_scan_the_record_says_that_the_dice_is_on_training_scans(traine
         ({"recipe": {"bacth": 3}}, "did you mean 'batch'"),
         ({"recipe": {"augmentation": {"mirrror": 0}}}, "did you mean 'mirror'"),
         ({"labelling": {"ignore": 2}}, "no class has"),
-        ({"start_from": ""}, "expected a model file"),
+        ({"start_from": ""}, "start_from needs a value"),
     ],
 )
 def test_a_mistake_is_refused_before_anything_is_written(trainer_for, tmp_path, settings, words):
@@ -113,3 +116,11 @@ def test_a_run_is_not_resumed_on_other_labels(trained, trainer_for, tmp_path):
 def test_a_scan_with_one_kidney_can_be_fine_tuned_on(trained, tiny_model, tmp_path):
     data = save_phantoms(tmp_path / "one", [7], lambda scan, labels: labels * (labels == 1))
     assert trained(data, start_from=tiny_model, classes=None).classes == tiny_model.classes
+
+
+def test_overriding_one_field_of_the_search_or_the_cleanup_keeps_the_derived_others(trainer_for):
+    derived = trainer_for().model.description
+    changed = trainer_for(recipe={"search": {"sure": 0.7}, "cleanup": {"min_ml": 1}}).model.description
+    assert derived.search != Search() and derived.cleanup[1].largest
+    assert changed.search == replace(derived.search, sure=0.7)
+    assert changed.cleanup == {label: replace(rule, min_ml=1) for label, rule in derived.cleanup.items()}

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -5,29 +7,36 @@ from scipy import ndimage
 
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.model import Model
-from monai_cylindrical.training.recipe import Recipe
-from monai_cylindrical.training.starting import starting_model
+from monai_cylindrical.training.starting import inherit
 from monai_cylindrical.window import Window
-from tests.tiny import phantom, save_phantoms, worst_dice
+from tests.tiny import NEST, phantom, save_phantoms, worst_dice
 
 SCAN, TRUTH = phantom(100)
 
 
+def started_from(start, classes):
+    model = Model(replace(start.description, classes=classes, cleanup={}))
+    inherit(model, start.file)
+    return model.eval()
+
+
 def test_what_was_learnt_goes_with_the_class_s_name_and_not_its_id(tiny_model):
-    model = starting_model({1: "kidney_R", 2: "liver", 5: "LeftKidney"}, Recipe(), tiny_model, Window).eval()
+    model = started_from(tiny_model, {1: "kidney_R", 2: "liver", 5: "LeftKidney"})
     patches = torch.rand(4, *model.description.nest.patch_shape)
     torch.testing.assert_close(model(patches)[:, [0, 3, 1]], tiny_model(patches), atol=1e-4, rtol=1e-4)
 
 
 def test_sides_listed_the_other_way_round_stay_on_their_sides(tiny_model):
-    model = starting_model({1: "right kidney", 2: "left kidney"}, Recipe(), tiny_model, Window)
+    model = started_from(tiny_model, {1: "right kidney", 2: "left kidney"})
     assert worst_dice(model.predict(SCAN).labels, np.uint8([0, 2, 1])[TRUTH]) > 0.7
 
 
-@pytest.mark.parametrize("recipe", [{"window": {"low_hu": 0}}, {"network": {"width": 5}}])
-def test_a_recipe_that_contradicts_the_model_is_refused(tiny_model, recipe):
+@pytest.mark.parametrize(
+    "recipe", [{"window": {"low_hu": 0}}, {"network": {"width": 5}}, {"nest": NEST | {"voxel_mm": 5}}]
+)
+def test_a_recipe_that_contradicts_the_model_is_refused(trainer_for, tiny_model, recipe):
     with pytest.raises(InputError, match="differs"):
-        starting_model(tiny_model.classes, Recipe(**recipe), tiny_model, Window)
+        trainer_for(start_from=tiny_model, recipe=recipe)
 
 
 def test_fine_tuning_learns_a_correction_and_leaves_the_statistics_and_the_original(trained, tiny_model, tmp_path):
@@ -36,7 +45,9 @@ def test_fine_tuning_learns_a_correction_and_leaves_the_statistics_and_the_origi
 
     scan, labels = phantom(7)
     digest, before = tiny_model.digest, worst_dice(tiny_model.predict(scan).labels, wider(scan, labels))
-    model = trained(save_phantoms(tmp_path, [7], wider), start_from=tiny_model, classes=None, epochs=10)
+    model = trained(
+        save_phantoms(tmp_path, [7], wider), start_from=tiny_model, classes=None, epochs=10, recipe={"keep": 1}
+    )
     assert worst_dice(model.predict(scan).labels, wider(scan, labels)) > before + 0.05
     assert all(map(torch.equal, model.buffers(), tiny_model.buffers()))
     assert tiny_model.digest == digest and model.record["fine_tuned"]
@@ -51,17 +62,21 @@ def test_fine_tuning_learns_a_new_class_beside_the_old(trained, tiny_model_path,
     assert worst_dice(model.predict(SCAN).labels, with_spine(SCAN, TRUTH), (1, 2, 3)) > 0.85
 
 
-def test_new_classes_get_a_window_of_their_own(tiny_model):
-    lung = Window(-1000, 275)
-    assert starting_model({1: "lung"}, Recipe(), tiny_model, lambda: lung).description.window == lung
-    assert starting_model(tiny_model.classes, Recipe(), tiny_model, lambda: lung).description.window != lung
+def test_new_classes_get_a_window_of_their_own(trainer_for, tiny_model, tmp_path):
+    spines = save_phantoms(tmp_path / "spines", range(2), lambda scan, labels: (scan.voxels > 330).astype(np.uint8))
+    other = trainer_for(spines, classes="spine", start_from=tiny_model, recipe={"window": None})
+    assert other.model.description.window.high_hu > 400
+    assert trainer_for(start_from=tiny_model, recipe={"window": None}).model.description.window == Window()
 
 
-def test_fine_tuning_keeps_only_the_new_scans_share_of_the_change(trainer_for, tiny_model, tmp_path):
+@pytest.mark.parametrize(("recipe", "share"), [({"learning_rate": None}, 1 / 4), ({}, 1 / 4), ({"keep": 0.9}, 0.9)])
+def test_fine_tuning_keeps_the_new_scans_share_of_the_change_at_any_rate(
+    trainer_for, tiny_model, tmp_path, recipe, share
+):
     data = save_phantoms(tmp_path, [7], lambda scan, labels: ndimage.grey_dilation(labels, (3, 3, 1)))
-    trainer = trainer_for(data, start_from=tiny_model, classes=None, epochs=20, recipe={"learning_rate": None})
+    trainer = trainer_for(data, start_from=tiny_model, classes=None, epochs=20, recipe=recipe)
     trainer.run()
-    kept, share = Model.load(trainer.folder.model_path, "cpu"), 1 / (1 + tiny_model.record["training_scans"])
-    assert kept.record["steps"] and kept.record["scans_behind"] == tiny_model.record["training_scans"]
+    kept = Model.load(trainer.folder.model_path, "cpu")
+    assert kept.record["steps"] and kept.record["scans_behind"] == tiny_model.record["training_scans"] == 3
     for found, first, last in zip(kept.parameters(), tiny_model.parameters(), trainer.model.parameters(), strict=True):
         torch.testing.assert_close(found, first + share * (last - first))

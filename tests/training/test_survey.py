@@ -8,13 +8,14 @@ from monai_cylindrical.scan import Scan
 from monai_cylindrical.segmentation.cleanup import to_prediction
 from monai_cylindrical.segmentation.prepared import PreparedScan
 from monai_cylindrical.training.labelled_scan import LabelledScan
+from monai_cylindrical.training.mirroring import look_mirrored
 from monai_cylindrical.training.survey import (
     Pieces,
     derive_cleanup,
     derive_search,
     derive_window,
     find_pieces,
-    look_mirrored,
+    lesion_hosts,
     value_ranges,
 )
 from monai_cylindrical.window import Window
@@ -24,7 +25,7 @@ from tests.tiny import NEST
 def window_for(organ_hu, lowest_hu=-1024, highest_hu=2000):
     voxels = np.full((4, 4, 4), organ_hu)
     voxels[0, 0, :2] = lowest_hu, highest_hu
-    return derive_window([value_ranges(Scan(voxels + 1024, np.eye(4), 1, -1024), (voxels == organ_hu).astype(int))])
+    return derive_window([value_ranges(voxels, (voxels == organ_hu).astype(int))])
 
 
 @pytest.mark.parametrize("organ_hu", [-850, 60, 900])
@@ -94,3 +95,18 @@ def test_the_first_lattice_skips_fat_unless_an_organ_is_as_dark():
     bright, dark = ({1: Pieces([10**5], 1, False, darkest)} for darkest in (0.7, 0.05))
     assert derive_search([bright, dark], (5, 5, 5)).floor < 0.05
     assert Window().unit(-90) < derive_search([bright], (5, 5, 5)).floor < Window().unit(-50)
+
+
+@pytest.mark.parametrize(
+    ("names", "inner", "hosts"),
+    [("ball, tube", False, [1]), ("ball, tube, core", True, []), ("ball, tube, kidney tumour", False, [])],
+)
+def test_lesions_are_painted_only_into_round_organs_that_hold_no_other_class(names, inner, hosts):
+    i, j, k = np.ogrid[:30, :30, :70]
+    squared = (i - 8) ** 2 + (j - 8) ** 2 + (k - 30) ** 2
+    labels = ((squared < 49) + 2 * ((i - 22) ** 2 + (j - 22) ** 2 + 0 * k < 25) + 2 * inner * (squared < 9)).astype(
+        np.uint8
+    )
+    prepared = PreparedScan.of(Scan(labels, np.diag([6.0, 6, 6, 1])), as_nest(NEST), None)
+    pieces = find_pieces(LabelledScan(prepared, torch.from_numpy(labels), (1, 1, 1)))
+    assert lesion_hosts([pieces], dict(enumerate(names.split(", "), start=1))) == hosts

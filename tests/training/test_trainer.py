@@ -16,7 +16,7 @@ from monai_cylindrical.errors import InputError
 from monai_cylindrical.geometry.poles import UNLABELLED
 from monai_cylindrical.model import Model
 from monai_cylindrical.training import budget, selection
-from monai_cylindrical.training.trainer import pole_loss
+from monai_cylindrical.training.loss import PoleLoss
 from tests.tiny import phantom, worst_dice
 
 ROOT = Path(__file__).parents[2]
@@ -51,11 +51,11 @@ def in_use(tiny_model_path, tmp_path):
 
 def test_unlabelled_voxels_add_nothing_to_the_loss():
     logits = torch.tensor([[[0.0, 9], [1, -9]]], requires_grad=True)
-    loss = pole_loss(logits, torch.tensor([[1, UNLABELLED]]))
+    loss = PoleLoss()(logits, torch.tensor([[1, UNLABELLED]]))
     loss.backward()
     assert loss.item() == pytest.approx(math.log(1 + math.exp(-1)))
     assert not logits.grad[..., 1].any()
-    assert pole_loss(logits, torch.full((1, 2), UNLABELLED)) == 0
+    assert PoleLoss()(logits, torch.full((1, 2), UNLABELLED)) == 0
 
 
 def test_minutes_include_reading_and_the_schedule_runs_its_course(trainer_for, monkeypatch):
@@ -146,10 +146,39 @@ def test_resuming_with_other_settings_is_refused(trainer_for, trained, tiny_mode
         "earlier run.*--resume": {"resume": False},
         "seed 0": {"seed": 1},
         "no start_from": {"start_from": tiny_model},
-        "another window": {"recipe": {"window": {"low_hu": 0}}},
+        "window differs": {"recipe": {"window": {"low_hu": 0}}},
     }.items():
         with pytest.raises(InputError, match=words):
             trainer_for(**{"resume": True} | settings)
+
+
+def test_of_two_trainings_into_one_folder_only_one_succeeds(trainer_for):
+    first, during, after = (trainer_for(seed=seed) for seed in range(3))
+
+    def others_are_refused():
+        for attempt in (during.run, lambda: trainer_for(overwrite=True)):
+            with pytest.raises(InputError, match="another run is writing"):
+                attempt()
+
+    at_step(first, 2, others_are_refused)
+    first.run()
+    with pytest.raises(InputError, match="another run has just written"):
+        after.run()
+    assert Model.load(first.folder.model_path).record["seed"] == 0
+
+
+def test_resuming_a_stopped_overwrite_trains_anew_and_does_not_pass_off_the_old_model(trainer_for, trained):
+    old = trained()
+    trainer_for(overwrite=True, recipe={"batch": 64})  # as if killed before its first checkpoint
+    new = trained(resume=True, recipe={"batch": 64})
+    assert new.digest != old.digest
+
+
+def test_a_refused_overwrite_leaves_the_earlier_run_to_be_resumed(trainer_for, trained):
+    trained()
+    with pytest.raises(InputError, match="holds class 3"):
+        trainer_for(overwrite=True, classes="left kidney, right kidney, liver")
+    assert trainer_for(resume=True).folder.resumed["steps"] == 10
 
 
 def test_two_processes_draw_different_poles_and_end_with_equal_weights(phantom_data, tmp_path):

@@ -42,8 +42,8 @@ def pipeline():
         [
             BuildPyramidd("image", NEST, WINDOW),
             RandPolesd("label", 12),
-            RandCylindricalTransformd("image", "label", NEST, WINDOW, block=3, mirror_pairs=[(1, 2)]),
-            SelectItemsd(["image", "label", "poles"]),
+            RandCylindricalTransformd("image", NEST, WINDOW, block=3, mirror_pairs=[(1, 2)]),
+            SelectItemsd(["image", "pole_labels", "poles"]),
         ]
     )
 
@@ -67,7 +67,7 @@ def test_the_same_place_gives_the_same_patch_in_another_axis_order(orientation):
 
 
 @pytest.mark.parametrize(
-    "last", [CylindricalTransformd("image", NEST, WINDOW), RandCylindricalTransformd("image", "label", NEST, WINDOW)]
+    "last", [CylindricalTransformd("image", NEST, WINDOW), RandCylindricalTransformd("image", NEST, WINDOW)]
 )
 def test_patches_keep_the_metadata_and_the_input_is_left_alone(last):
     given = Flipd(["image", "label"], 0)(case())
@@ -104,6 +104,19 @@ def test_a_mirrored_pole_has_the_other_side_s_label():
         assert transform(*case().values(), POLES)[1].tolist() == expected
 
 
+def test_the_random_transform_stands_in_for_the_plain_one_and_writes_the_labels_afresh():
+    drawn, off = RandPolesd("label", 30).set_random_state(0)(case()), dict.fromkeys(vars(Augmentation()), 0)
+    plain, same = (
+        CylindricalTransformd("image", NEST, WINDOW)(drawn),
+        RandCylindricalTransformd("image", NEST, WINDOW, off)(drawn),
+    )
+    assert plain.keys() == same.keys()
+    for key in plain:
+        torch.testing.assert_close(same[key], plain[key])
+    mirrored = RandCylindricalTransformd("image", NEST, WINDOW, off | {"mirror": 1}, mirror_pairs=[(1, 2)])(drawn)
+    assert mirrored["pole_labels"].tolist() == [[0, 2, 1][label] for label in same["pole_labels"]]
+
+
 def test_a_pipeline_repeats_under_set_determinism():
     def draw(seed):
         set_determinism(seed)
@@ -133,7 +146,7 @@ def test_workers_draw_different_poles_and_repeat_with_the_seed():
         return list(DataLoader(dataset, batch_size=2, num_workers=2))
 
     first, again = epoch(), epoch()
-    assert first[0]["image"].shape == (2, 12, 2, 8, 9) and first[0]["label"].shape == (2, 12, 3, 3, 3)
+    assert first[0]["image"].shape == (2, 12, 2, 8, 9) and first[0]["pole_labels"].shape == (2, 12, 3, 3, 3)
     assert first[0]["image"].meta["patient"] == ["p0", "p0"]
     assert not torch.equal(first[0]["poles"], first[1]["poles"])
     assert all(torch.equal(one["image"], other["image"]) for one, other in zip(first, again, strict=True))

@@ -12,35 +12,13 @@ import torch
 import yaml
 from monai.bundle import ConfigParser
 
-from monai_cylindrical import Model, pack
+from monai_cylindrical import Model, workflows
 from monai_cylindrical.cli import main
 from monai_cylindrical.model_file.shipped import shipped_bundle
-from tests.bundles import contained, monai_bundle, run, voxels
+from tests.bundles import contained, monai_bundle, refusal, run, voxels
 from tests.tiny import RECIPE, phantom, save_case, worst_dice
 
 BRIEFLY = ["--epochs", 1, "--recipe", RECIPE]
-
-
-@pytest.fixture
-def bundle(tiny_model_path, tmp_path, monkeypatch):
-    """Of the tiny model, with another folder as the working one."""
-    pack(tiny_model_path, tmp_path / "mine")
-    (tmp_path / "elsewhere").mkdir()
-    monkeypatch.chdir(tmp_path / "elsewhere")
-    return tmp_path / "mine"
-
-
-@pytest.fixture
-def scan(phantom_data):
-    return phantom_data / "images" / "phantom0.nii.gz"
-
-
-def refusal(*arguments):
-    with pytest.raises(SystemExit) as stop:
-        run(*arguments)
-    assert stop.value.code.startswith("error: ")
-    assert "\n" not in stop.value.code
-    return stop.value.code
 
 
 def test_a_bundle_uses_its_own_model_from_any_folder_and_gives_the_command_line_s_voxels(bundle, scan, tiny_model_path):
@@ -184,6 +162,20 @@ def test_monai_label_s_run_ids_train_the_bundle_s_model_once(bundle, phantom_dat
 
 
 def test_monai_label_may_not_train_the_shipped_model_in_place(bundle, phantom_data, monkeypatch):
-    monkeypatch.setattr("monai_cylindrical.workflows.runs.shipped_bundle", lambda: bundle)
+    monkeypatch.setattr("monai_cylindrical.workflows.training.shipped_bundle", lambda: bundle)
     with contained(), pytest.raises(SystemExit, match="would replace the shipped model"):
         monai.bundle.run("run", **label_s_overrides(bundle, phantom_data))
+
+
+def test_val_fraction_takes_effect_for_listed_cases(bundle, phantom_data):
+    cases = [
+        {kind: str(phantom_data / f"{kind}s" / f"phantom{n}.nii.gz") for kind in ("image", "label")} for n in range(4)
+    ]
+    run(bundle, "training", "--train#dataset#data", cases, "--val_fraction", 0.5, "--output_dir", "out", *BRIEFLY)
+    record = Model.load("out/model.pt").record
+    assert (record["training_scans"], record["validation"]["scans"]) == (2, 2)
+
+
+def test_a_command_outside_a_config_fails_loudly():
+    with pytest.raises(SystemExit, match="built from its config"):
+        workflows.run_training()

@@ -53,9 +53,12 @@ class View:
     def paint_lesions(
         self, rows: torch.Tensor, centres_mm: torch.Tensor, radii_mm: torch.Tensor, hosts: torch.Tensor
     ) -> None:
-        """A ball of fluid or soft tissue in each of `rows` whose host, the label at the ball's centre, is an organ."""
-        organ = (hosts > 0) & (hosts != UNLABELLED)
-        rows, centres_mm, radii_mm, hosts = rows[organ], centres_mm[organ], radii_mm[organ, None], hosts[organ, None]
+        """A ball of fluid or soft tissue in each of `rows`, which counts as its host unless it would reach another."""
+        labels, hosts = self.labels[rows], hosts[:, None]
+        covered = (torch.cdist(centres_mm, self.block_mm) < radii_mm) & (labels != UNLABELLED)
+        free = ~(covered & (labels != 0) & (labels != hosts)).any(dim=1)
+        rows, centres_mm, radii_mm = rows[free], centres_mm[free], radii_mm[free, None]
+        self.labels[rows] = torch.where(covered, hosts, labels)[free]
         distances = torch.cdist(centres_mm, self.samples_mm.flatten(0, 1)).unflatten(1, self.samples_mm.shape[:2])
         cover = ((radii_mm - distances) / (self.spans_mm + 0.7) + 0.5).clamp_(0, 1)
         cover *= (1.5 * radii_mm / self.spans_mm).clamp(max=1)
@@ -64,9 +67,17 @@ class View:
         self.values[rows] = self.values[rows].lerp_(
             (tissue_hu + texture_hu - self.window.low_hu) / self.window.width_hu, cover
         )
-        labels = self.labels[rows]
-        covered = (torch.cdist(centres_mm, self.block_mm) < radii_mm[:, 0]) & (labels != UNLABELLED)
-        self.labels[rows] = torch.where(covered, hosts, labels)
+
+    def change_coil(self, gain: float, bias: float, gamma: float) -> None:
+        """As in MR: another brightness, which drifts across the body, and another contrast."""
+        count, random = len(self.values), self.random
+        drift = (random.normal(count, 3) * (bias / 100)) @ self.samples_mm.flatten(0, 1).T
+        logarithm = torch.addcmul(
+            drift.view_as(self.values).add_(gain * random.normal(count, 1, 1)),
+            self.values.add_(1e-6).log_(),
+            (gamma * random.normal(count, 1, 1)).exp(),
+        )
+        self.values.copy_(logarithm.exp_().clamp_(max=1))
 
     def change_scanner(self, shift_hu: float, noise_hu: float) -> None:
         """Another calibration and more noise. What is below the window stays there."""

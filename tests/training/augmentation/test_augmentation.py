@@ -8,7 +8,7 @@ from monai_cylindrical.geometry.poles import UNLABELLED
 from monai_cylindrical.geometry.randomness import Random
 from monai_cylindrical.scan import Scan
 from monai_cylindrical.segmentation.prepared import PreparedScan
-from monai_cylindrical.training.augmentation import Augmentation
+from monai_cylindrical.training.augmentation import Augmentation, MrAugmentation
 from monai_cylindrical.training.labelled_scan import LabelledScan, NoAugmentation
 from monai_cylindrical.window import Window
 
@@ -103,3 +103,23 @@ def test_patches_stay_in_the_window_and_follow_the_seed():
 def test_a_share_above_one_is_refused():
     with pytest.raises(InputError, match="mirror"):
         Augmentation(mirror=50)
+
+
+def test_a_lesion_never_takes_a_voxel_of_another_class():
+    labels = organs()
+    labels[28:36, 8:32, 8:32] = 2
+    before, after = examples(NoAugmentation(), labels)[1], examples(only(lesions=1), labels)[1]
+    assert torch.equal(after[before > 0], before[before > 0]) and not torch.equal(after, before)
+
+
+def test_by_default_no_lesion_is_painted_where_the_labels_have_not_allowed_it():
+    torch.testing.assert_close(examples(only(lesions=None)), examples(NoAugmentation()))
+
+
+def test_mr_s_gamma_keeps_the_order_of_values_and_its_bias_does_not():
+    before, off = examples(NoAugmentation())[0].flatten(1), dict.fromkeys(vars(MrAugmentation()), 0)
+    curved, biased = (examples(MrAugmentation(**off | {name: 0.5}))[0].flatten(1) for name in ("gamma", "bias"))
+    exponents = curved.log() / before.log()
+    torch.testing.assert_close(exponents, exponents[:, :1].expand_as(exponents), atol=1e-2, rtol=1e-2)
+    assert exponents[:, 0].log().std() == pytest.approx(0.5, abs=0.1)
+    assert (biased / before).std(dim=1).mean() > 0.005

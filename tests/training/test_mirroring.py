@@ -2,7 +2,7 @@ import pytest
 
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.phantom import CLASSES
-from monai_cylindrical.training.data import mirror_pairs
+from monai_cylindrical.training.mirroring import mirror_pairs
 
 
 @pytest.mark.parametrize(

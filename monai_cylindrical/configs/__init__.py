@@ -1,0 +1,1 @@
+"""Reading MONAI configs: building their parts, finding ids without effect, and copying a user's own parts."""

@@ -1,0 +1,224 @@
+"""From the parts that a config has built to a trainer that is ready to run."""
+
+import hashlib
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import torch
+from monai.data import Dataset
+from monai.handlers import CheckpointLoader, LrScheduleHandler
+from torch import nn
+from torch.optim import Optimizer
+
+from monai_cylindrical import __version__
+from monai_cylindrical.configs.own_parts import OwnParts, entry_of
+from monai_cylindrical.configs.running import running_config
+from monai_cylindrical.errors import InputError, naming
+from monai_cylindrical.geometry.randomness import Random
+from monai_cylindrical.model import Model
+from monai_cylindrical.model_file.description import OWN_NETWORK, Description
+from monai_cylindrical.networks import evaluating, probe
+from monai_cylindrical.segmentation.cleanup import Cleanup
+from monai_cylindrical.segmentation.search import Search
+from monai_cylindrical.settings import overridden
+from monai_cylindrical.training.batches import PoleBatches
+from monai_cylindrical.training.budget import Budget
+from monai_cylindrical.training.data import Scans, TrainingScan, load_scans, window_for
+from monai_cylindrical.training.mirroring import look_mirrored, mirror_pairs
+from monai_cylindrical.training.pipeline import ScanSteps, TrainingSteps
+from monai_cylindrical.training.plan import Plan
+from monai_cylindrical.training.selection import Selection
+from monai_cylindrical.training.starting import inherit
+from monai_cylindrical.training.survey import derive_cleanup, derive_search, lesion_hosts
+from monai_cylindrical.training.trainer import PoleTrainer
+from monai_cylindrical.transforms.chains import (
+    PatchTransform,
+    changing_the_image,
+    for_inference,
+    run_steps,
+    transform_of,
+)
+from monai_cylindrical.transforms.load import LoadScand
+
+logger = logging.getLogger(__name__)
+
+_TRAINING_SCANS_SCORED = 4
+
+
+def assemble(
+    plan: Plan,
+    dataset: Dataset,
+    val_dataset: Dataset,
+    network: nn.Module,
+    optimizer: Optimizer,
+    max_epochs: int | None,
+    train_handlers: Sequence[Any],
+    **engine_options: Any,
+) -> PoleTrainer:
+    """Check that the parts fit together, and read the scans. `engine_options` go to MONAI's `SupervisedTrainer`."""
+    budget = Budget(plan.minutes, max_epochs, plan.started)
+    train = TrainingSteps(transform_of(dataset), "train#preprocessing")
+    validate = ScanSteps(transform_of(val_dataset), "validate#preprocessing")
+    plan.check_recipe_is_used()
+    _check_alike(train, validate)
+    _check_optimises(optimizer, network)
+    handlers = _usable(train_handlers)
+    own_network = None if plan.has_made(network) else network
+    on_scans, on_patches = changing_the_image([train.once, train.afresh]), changing_the_image(train.on_patches)
+    own_parts = OwnParts.of(running_config(), on_scans, on_patches, own_network)
+
+    with plan.folder.replacing():
+        model, block = _first_model(plan, train, network, own_parts)
+        for steps in (train, validate):
+            steps.settle(model.description.window, block, train.augmentation, plan.device)
+        scans = plan.ranks.on_each(lambda: _read(plan, train, validate))
+        _check_works_without_label(plan, on_scans)
+        model.record = _record(plan, scans.training)
+        _follow_labels(plan, model, scans.training, block)
+        # Each process, and each resumed part of a run, draws other examples.
+        stream = hash((plan.seed, plan.ranks.rank, plan.folder.resumed["steps"] if plan.folder.resumed else 0)) % 2**32
+        train.seed(stream)
+        batches = PoleBatches(scans.training, train, plan.recipe.batch, Random(stream, plan.device))
+        names = ", ".join(f"{label}: {name}" for label, name in plan.classes.items())
+        logger.info("training on %d scans for %s", len(scans.training), names)
+        selection = _selection(plan, model, scans)
+        options = engine_options | {"optimizer": optimizer, "train_handlers": handlers}
+        return PoleTrainer(plan, model, batches, selection, budget, own_parts, **options)
+
+
+def _check_alike(train: TrainingSteps, validate: ScanSteps) -> None:
+    """Validation must show the model what inference will, and that must be what it has learnt."""
+    if validate.afresh or validate.after:
+        raise InputError("validate#preprocessing must end with BuildPyramidd, and have no random transform")
+    if (train.nest, train.window) != (validate.nest, validate.window):
+        raise InputError(
+            "BuildPyramidd must have one nest and window in train#preprocessing and validate#preprocessing"
+        )
+    config = running_config()
+    one, other = (
+        [entry_of(config, step) for step in changing_the_image([steps.once, steps.afresh])]
+        for steps in (train, validate)
+    )
+    if one != other:
+        raise InputError(
+            "train#preprocessing and validate#preprocessing differ in a transform that is not random: add it to both,"
+            " or to scan_transforms"
+        )
+
+
+def _check_optimises(optimizer: Optimizer, network: nn.Module) -> None:
+    if not isinstance(network, nn.Module) or not isinstance(optimizer, Optimizer):
+        raise InputError("expected network to be a torch module, and optimizer a torch optimiser")
+    if not {id(each) for group in optimizer.param_groups for each in group["params"]} & set(
+        map(id, network.parameters())
+    ):
+        raise InputError("the optimizer has none of the network's weights: give it $@network.parameters()")
+
+
+def _usable(handlers: Sequence[Any]) -> list[Any]:
+    """The plan has already taken a `CheckpointLoader`'s file as `start_from`."""
+    if any(isinstance(handler, LrScheduleHandler) for handler in handlers):
+        raise InputError("the learning rate follows the budget: give recipe#schedule in place of LrScheduleHandler")
+    return [handler for handler in handlers if not isinstance(handler, CheckpointLoader)]
+
+
+def _first_model(
+    plan: Plan, train: TrainingSteps, network: nn.Module, own_parts: OwnParts
+) -> tuple[Model, tuple[int, ...]]:
+    """With whatever an earlier one has learnt that still applies, and the block of voxels that its network names."""
+    on_patches = PatchTransform(changing_the_image(train.on_patches)) if own_parts.patch_transforms else None
+    if on_patches:
+        on_patches.check(train.nest.patch_shape)
+    with evaluating(network):
+        whole = nn.Sequential(on_patches or nn.Identity(), network.to(plan.device))
+        classes, block = probe(whole, train.nest.patch_shape, plan.device)
+    if classes != len(plan.classes) + 1:
+        raise InputError(f"the network has {classes} outputs, but there are {len(plan.classes)} classes and background")
+    settings = (plan.has_made(network) and plan.network_settings) or {"name": OWN_NETWORK, "block": list(block)}
+    window = train.window or window_for(plan.sources, plan.modality, train)
+    description = Description(plan.classes, train.nest, window, settings, Search(), {}, plan.modality, own_parts.needs)
+    if plan.earlier:
+        description = _in_line_with(plan, description, plan.earlier.description)
+    model = Model(description, None, network, on_patches).to(plan.device).eval()
+    if plan.folder.resumed_model:
+        with naming(plan.folder.checkpoint_path):
+            model.load_state_dict(plan.folder.resumed_model.weights)
+    elif plan.start:
+        inherit(model, plan.start)
+    elif plan.recipe.initialize:
+        plan.recipe.initialize(network)
+    return model, block
+
+
+def _in_line_with(plan: Plan, new: Description, earlier: Description) -> Description:
+    for part in ("nest", "network", "window") if plan.keeps_description else ("nest", "network"):
+        if getattr(new, part) != getattr(earlier, part):
+            raise InputError(f"the {part} differs from that of {plan.earlier_name}: leave it out")
+    if missing := [need for need in earlier.needs if need not in new.needs]:
+        raise InputError(f"{plan.earlier_name} needs {missing[0]}: train with the config that it was trained with")
+    if plan.folder.resumed and new.needs != earlier.needs:
+        raise InputError(f"{plan.earlier_name} had other transforms: pass --overwrite True instead")
+    return replace(earlier, classes=new.classes, needs=new.needs) if plan.keeps_description else new
+
+
+def _read(plan: Plan, train: TrainingSteps, validate: ScanSteps) -> Scans:
+    sources = plan.sources
+    also_scored = sources.train[-_TRAINING_SCANS_SCORED:] if plan.fine_tuning or not sources.val else []
+    scans = load_scans(sources, plan.modality, train, validate, also_scored, all_classes=not plan.fine_tuning)
+    if not any(scan.labelled.voxel_counts[0] for scan in scans.training):
+        raise InputError("no training label marks any background, so the model could only learn to label everything")
+    return scans
+
+
+def _check_works_without_label(plan: Plan, on_scans: Sequence[Any]) -> None:
+    """A crop around the label, say, would otherwise fail only after training, on the first new scan."""
+    if on_scans:
+        try:
+            run_steps([LoadScand("image", modality=plan.modality), *for_inference(on_scans)], _unlabelled(plan))
+        except InputError as error:
+            raise InputError(f"without a label, as at inference, {error}") from None
+
+
+def _unlabelled(plan: Plan) -> dict[str, Any]:
+    return {key: value for key, value in plan.sources.train[0].items() if key != "label"}
+
+
+def _record(plan: Plan, training: Sequence[TrainingScan]) -> dict[str, Any]:
+    # The counts tell one training set from another even after the files have moved.
+    counts = torch.stack([scan.labelled.voxel_counts for scan in training]).cpu()
+    data = hashlib.sha256(counts.numpy().tobytes()).hexdigest()[:16]
+    plan.folder.check_resumed("data", data, "other training labels: pass --overwrite True instead")
+    record = {"version": __version__, "seed": plan.seed, "fine_tuned": bool(plan.start), "data": data}
+    behind = {"scans_behind": max(_scans_behind(plan), len(training))} if plan.fine_tuning else {}
+    return record | {"training_scans": len(training)} | behind
+
+
+def _scans_behind(plan: Plan) -> int:
+    record = plan.start.record if plan.start else {}
+    return record.get("scans_behind", record.get("training_scans", 0))
+
+
+def _follow_labels(plan: Plan, model: Model, training: Sequence[TrainingScan], block: tuple[int, ...]) -> None:
+    """Settle what the recipe leaves open: mirroring, where lesions are painted, the search and the cleanup."""
+    recipe, pieces, described = plan.recipe, [scan.pieces for scan in training], model.description
+    pairs = mirror_pairs(plan.classes, recipe.mirror)
+    hosts = lesion_hosts(pieces, plan.classes)
+    for scan in training:
+        scan.labelled.mirror(pairs if recipe.mirror or look_mirrored(pieces, pairs or []) else None)
+        scan.labelled.may_have_lesion[hosts] = True
+    search, cleanup = described.search, described.cleanup
+    if not plan.keeps_description:
+        search, cleanup = derive_search(pieces, block), derive_cleanup(pieces, plan.classes)
+    cleanup = {label: overridden(cleanup.get(label, Cleanup()), recipe.cleanup, "cleanup") for label in plan.classes}
+    model.description = replace(described, search=overridden(search, recipe.search, "search"), cleanup=cleanup)
+
+
+def _selection(plan: Plan, model: Model, scans: Scans) -> Selection:
+    anchor = None
+    if plan.start and plan.fine_tuning:
+        # Weights that fit a few new scans wholly have forgotten the old ones, so each side counts by its scans.
+        anchor = plan.start, plan.recipe.keep or len(scans.training) / (len(scans.training) + _scans_behind(plan))
+    sparse = any(scan.labelled.sparse for scan in scans.training)
+    return Selection(model, scans.held_out, scans.trained_on, plan.recipe, sparse=sparse, anchor=anchor)

@@ -1,0 +1,29 @@
+"""The loss over the voxels of each pole's block."""
+
+from collections.abc import Callable
+
+import torch
+from torch import nn
+from torch.nn.functional import cross_entropy
+
+from monai_cylindrical.geometry.poles import UNLABELLED
+
+
+class PoleLoss(nn.Module):
+    """From logits and the labels of their blocks to one number. Voxels labelled 255 count for nothing.
+
+    Args:
+        loss: one of MONAI's, such as `DiceCELoss(to_onehot_y=True, softmax=True)`. It gets the labelled voxels of a
+            batch as one image. By default, their mean cross-entropy.
+    """
+
+    def __init__(self, loss: Callable[[torch.Tensor, torch.Tensor], torch.Tensor] | None = None) -> None:
+        super().__init__()
+        self.loss = loss
+
+    def forward(self, logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+        labels = labels.reshape(len(labels), -1)
+        logits, labelled = logits.reshape(len(labels), -1, labels.shape[1]).float(), labels != UNLABELLED
+        if self.loss is not None and labelled.any():
+            return self.loss(logits.transpose(0, 1)[:, labelled][None], labels[labelled][None, None])
+        return cross_entropy(logits, labels, ignore_index=UNLABELLED, reduction="sum") / labelled.sum().clamp(min=1)

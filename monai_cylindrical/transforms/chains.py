@@ -1,0 +1,96 @@
+"""Running a config's transforms, and telling which of them inference needs."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import torch
+from monai.data import Dataset
+from monai.transforms import Compose, LoadImaged, MapTransform, RandomizableTrait
+from torch import nn
+
+from monai_cylindrical.errors import InputError, cause_of, first_line
+from monai_cylindrical.transforms.images import plain
+from monai_cylindrical.transforms.load import LoadLabeld
+
+Step = Callable[[Any], Any]
+
+
+def as_steps(transform: Any) -> list[Step]:
+    """A transform, a list or nested `Compose`s as one flat list."""
+    if transform is None:
+        return []
+    if type(transform) is Compose:
+        return as_steps(transform.transforms)
+    if isinstance(transform, list | tuple):
+        return [step for each in transform for step in as_steps(each)]
+    if not callable(transform):
+        raise InputError(f"expected a transform, but got {transform!r}")
+    return [transform]
+
+
+def transform_of(dataset: Any) -> Any:
+    """Of a config's data set. We run it and keep what can be kept, so another class's own ways would be ignored."""
+    if type(dataset) is not Dataset:
+        raise InputError(f"expected the data set to be MONAI's plain Dataset, but got {type(dataset).__name__}")
+    return dataset.transform
+
+
+def run_steps(steps: Iterable[Step], data: Mapping[str, Any]) -> dict[str, Any]:
+    """Whatever a step raises becomes one line that names it."""
+    for step in steps:
+        try:
+            # Lazy resampling would leave a step pending, which ours do not look for.
+            data = step(data, lazy=False) if getattr(step, "lazy", False) else step(data)  # type: ignore[call-arg]
+        except Exception as error:
+            if isinstance(cause := cause_of(error), InputError):
+                raise cause from None
+            raise InputError(f"the transform {type(step).__name__} failed: {first_line(error)}") from error
+        if not isinstance(data, Mapping):
+            raise InputError(f"the transform {type(step).__name__} must give one dictionary, not {type(data).__name__}")
+    return dict(data)
+
+
+def is_random(step: Step) -> bool:
+    return isinstance(step, RandomizableTrait)
+
+
+def without_random(transform: Any) -> list[Step]:
+    """For validation. Random transforms are augmentation, which only training has."""
+    return [step for step in as_steps(transform) if not is_random(step)]
+
+
+def changing_the_image(transform: Any) -> list[Step]:
+    """The steps that a model comes to depend on: not the loaders, the random ones, or those for labels alone."""
+    steps = (step for step in without_random(transform) if not isinstance(step, LoadImaged | LoadLabeld))
+    return [step for step in steps if not set(getattr(step, "keys", ["image"])) <= {"label", "pole_labels"}]
+
+
+def for_inference(transform: Any) -> list[Step]:
+    """`changing_the_image`, where a step that also names the label does without it."""
+    steps = changing_the_image(transform)
+    for step in steps:
+        if isinstance(step, MapTransform) and "label" in step.keys:
+            step.allow_missing_keys = True
+    return steps
+
+
+class PatchTransform(nn.Module):
+    """Dictionary transforms as the first layer of a model, so that inference gives its network what training did."""
+
+    def __init__(self, steps: Iterable[Step]) -> None:
+        super().__init__()
+        self.steps = list(steps)
+
+    def forward(self, patches: torch.Tensor) -> torch.Tensor:
+        return plain(run_steps(self.steps, {"image": patches})["image"]).to(patches)
+
+    def check(self, patch_shape: tuple[int, ...]) -> None:
+        """Refuse steps under which a pole's class would depend on the other poles of its batch."""
+        patches = torch.rand((3, *patch_shape), generator=torch.Generator().manual_seed(0))
+        patches[2] = patches[2] / 2 + 1
+        alone, among = self(patches[:2].clone()), self(patches)[:2]
+        if alone.shape != among.shape or not torch.allclose(alone, among, atol=1e-4):
+            raise InputError(
+                "a transform on the patches mixes them, which inference cannot repeat: MONAI takes each patch for a"
+                " channel, so set channel_wise"
+            )

@@ -1,0 +1,46 @@
+"""From the grid that preprocessing left an image on, back to its file's."""
+
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from monai.config import KeysCollection
+from monai.data import MetaTensor
+from monai.transforms import MapTransform
+
+from monai_cylindrical.errors import InputError
+from monai_cylindrical.geometry.grid import labels_on_grid
+from monai_cylindrical.transforms.images import as_labels, check_place_is_known, ras_affine
+
+
+class RestoreGridd(MapTransform):
+    """Put 1 x I x J x K label maps on the grid of the file that `image_key` was loaded from.
+
+    It goes by where the voxels lie in the patient, so it undoes any turn, resampling or crop that kept the affine
+    true, and changes nothing in a label map that is on that grid already. What was cropped away is background.
+    """
+
+    def __init__(self, keys: KeysCollection, image_key: str = "image", allow_missing_keys: bool = False) -> None:
+        super().__init__(keys, allow_missing_keys)
+        self.image_key = image_key
+
+    def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
+        image = data[self.image_key]
+        check_place_is_known(image)
+        return {**data, **{key: _restored(data[key], image) for key in self.key_iterator(data)}}
+
+
+def _restored(pred: Any, image: MetaTensor) -> MetaTensor:
+    if len(pred) != 1:
+        raise InputError(f"expected one channel of label ids, but got {len(pred)}: add AsDiscreted with argmax")
+    labels, affine = as_labels(pred).cpu().numpy(), ras_affine(pred)
+    if affine is None or "original_affine" not in pred.meta:  # a transform has made a new array of it
+        if labels.shape != image.shape[1:]:
+            raise InputError("a transform lost the label map's affine and changed its shape: return a MetaTensor")
+        affine = ras_affine(image)
+    original, shape = np.asarray(image.meta["original_affine"]), tuple(map(int, image.meta["spatial_shape"]))
+    label_from_file = np.linalg.solve(np.asarray(affine), original)
+    if labels.shape != shape or not np.allclose(label_from_file, np.eye(4), atol=1e-4):
+        labels = labels_on_grid(labels, label_from_file, shape)
+    return MetaTensor(torch.from_numpy(labels)[None], meta=image.meta | {"affine": torch.from_numpy(original.copy())})
