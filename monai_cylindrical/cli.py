@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import Any, NoReturn
 
 import monai_cylindrical
-from monai_cylindrical.commands import batch, models, paper, serve
+from monai_cylindrical.commands import batch, models, paper, serve, train
 from monai_cylindrical.commands.quiet import quiet_libraries
 from monai_cylindrical.errors import exit_on_input_error
 
@@ -38,7 +38,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="monai-cylindrical", description=monai_cylindrical.__doc__)
     parser.add_argument("--version", action="version", version=f"%(prog)s {monai_cylindrical.__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
-    for group in (batch, models, serve, paper):
+    for group in (batch, train, models, serve, paper):
         group.add_commands(commands)
     return parser
 
