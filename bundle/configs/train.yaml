@@ -3,9 +3,9 @@
 imports: [$import monai_cylindrical.workflows as workflows]
 
 dataset_dir: null # holds images/ and labels/
+output_dir: null
 val_dir: null # without it, val_fraction of the patients are set aside
 val_fraction: null # 0.2, or none of three patients or fewer
-output_dir: null
 classes: null # such as "liver, spleen"; by default the data set's own, or else this bundle's
 modality: null # CT or MR; by default CT, or that of start_from
 other_labels: null # "background", for ids that are not among the classes
