@@ -76,9 +76,13 @@ def _split(
             return cases, val or []
         return split_patients(cases, _VAL_FRACTION, seed)
     check_range("val_fraction", fraction, 0, 0.9)
+    if not fraction:
+        return cases, val or []
     if val:
-        return cases, val
+        raise InputError(f"val_fraction cannot take effect, as {len(val)} cases are given to validate on: leave it out")
     train, val = split_patients(cases, fraction, seed)
+    if not val:
+        raise InputError("val_fraction cannot take effect, as all scans are of one patient: leave it out")
     return train, val
 
 

@@ -82,3 +82,11 @@ def test_a_modality_that_the_description_contradicts_is_refused(tmp_path, said, 
     (tmp_path / "list.json").write_text(json.dumps(said | {"training": [{"image": "a.nii", "label": "b.nii"}]}))
     with pytest.raises(InputError, match=refusal) if refusal else nullcontext():
         assert Sources.find(tmp_path / "list.json", classes="a", modality=modality).train
+
+
+def test_a_share_for_validation_that_cannot_take_effect_is_refused():
+    first, second = ([{"image": f"patient{n}.nii"}] for n in range(2))
+    with pytest.raises(InputError, match="given to validate on"):
+        Sources.find(first, second, classes="a", val_fraction=0.2)
+    with pytest.raises(InputError, match="one patient"):
+        Sources.find(first, classes="a", val_fraction=0.2)
