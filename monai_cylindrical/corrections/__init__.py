@@ -1,0 +1,1 @@
+"""Working with a prediction by hand: correcting it by clicks and scribbles, and finding what is worth labelling."""
