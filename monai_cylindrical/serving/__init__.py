@@ -1,1 +1,1 @@
-"""Serving a bundle with MONAI Label."""
+"""Serving a bundle with MONAI Label. Only the modules in `app/` need it installed."""

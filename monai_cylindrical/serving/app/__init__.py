@@ -1,0 +1,1 @@
+"""Our MONAI Label app: its tasks, its datastore and its web application."""
