@@ -44,7 +44,8 @@ $(LABEL)/.ready: setup.cfg
 $(LABEL)/.ready-to-test: $(LABEL)/.ready
 	$(LABEL)/bin/pip install --quiet --no-compile --no-warn-conflicts --editable ".[label-test]"
 	$(LABEL)/bin/python -c "import torchvision" 2>/dev/null || $(LABEL)/bin/pip install --quiet --no-compile --no-deps \
-		--python-version 3.11 --upgrade --target $(LABEL)/lib/python3*/site-packages torchvision==0.15.2
+		--python-version 3.11 --upgrade torchvision==0.15.2 \
+		--target "$$($(LABEL)/bin/python -c 'import site; print(site.getsitepackages()[0])')"
 	touch $@
 
 label: $(LABEL)/.ready

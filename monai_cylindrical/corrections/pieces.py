@@ -44,7 +44,8 @@ def without_crumbs(after: np.ndarray, before: np.ndarray, on: np.ndarray) -> np.
     """`after`, without the unmarked pieces that are new, or that are small remains of a piece that was cut."""
     (new, count), (old, _) = _pieces(after), _pieces(before)
     both = after & before
-    (parts, origins), sizes = np.unique(np.stack([new[both], old[both]]), axis=1, return_counts=True)
+    pairs, sizes = np.unique(old[both].astype(np.int64) * (count + 1) + new[both], return_counts=True)
+    origins, parts = np.divmod(pairs, count + 1)
     largest = np.zeros(origins.max(initial=0) + 1)
     np.maximum.at(largest, origins, sizes)
     kept = np.zeros(count + 1, bool)

@@ -97,6 +97,7 @@ def _prepare_process(app: Path, studies: Path) -> None:
     file = RotatingFileHandler(app / "logs" / "app.log", maxBytes=10**7, backupCount=1, encoding="utf-8")
     terminal = logging.StreamHandler()
     terminal.addFilter(_is_for_terminal)
+    logging.getLogger("timeloop").disabled = True  # it writes to the terminal by itself
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s", handlers=[file, terminal])
 
 
