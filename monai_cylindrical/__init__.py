@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from monai_cylindrical.batch.evaluation import evaluate
     from monai_cylindrical.batch.run import ScansFailedError, segment
+    from monai_cylindrical.corrections.corrector import Corrector, correct
+    from monai_cylindrical.corrections.doubt import suggest_slices
     from monai_cylindrical.errors import InputError
     from monai_cylindrical.io.read import read_scan
     from monai_cylindrical.model import Model
@@ -18,11 +20,13 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
+    "Corrector",
     "InputError",
     "Model",
     "ScansFailedError",
     "compare",
     "copy_bundle",
+    "correct",
     "draw",
     "ensemble",
     "evaluate",
@@ -30,16 +34,19 @@ __all__ = [
     "read_scan",
     "segment",
     "serve",
+    "suggest_slices",
     "train",
 ]
 
 # Imported on first use, because torch and MONAI take seconds to load.
 _MODULES = {
+    "Corrector": "corrections.corrector",
     "InputError": "errors",
     "Model": "model",
     "ScansFailedError": "batch.run",
     "compare": "paper.comparison",
     "copy_bundle": "packing.pack",
+    "correct": "corrections.corrector",
     "draw": "reports.cylinders",
     "ensemble": "paper.ensembles",
     "evaluate": "batch.evaluation",
@@ -47,6 +54,7 @@ _MODULES = {
     "read_scan": "io.read",
     "segment": "batch.run",
     "serve": "serving.serve",
+    "suggest_slices": "corrections.doubt",
     "train": "training.run",
 }
 

@@ -1,6 +1,7 @@
 """MONAI transforms. Those that end in `d` are for dictionaries, and most have a twin for arrays."""
 
 from monai_cylindrical.transforms.augment import RandCylindricalTransform, RandCylindricalTransformd
+from monai_cylindrical.transforms.corrections import Correct, Correctd
 from monai_cylindrical.transforms.cylindrical import CylindricalTransform, CylindricalTransformd
 from monai_cylindrical.transforms.load import LoadLabeld, LoadScan, LoadScand
 from monai_cylindrical.transforms.poles import RandPoles, RandPolesd
@@ -10,6 +11,8 @@ from monai_cylindrical.transforms.restore import RestoreGridd
 __all__ = [
     "BuildPyramid",
     "BuildPyramidd",
+    "Correct",
+    "Correctd",
     "CylindricalTransform",
     "CylindricalTransformd",
     "LoadLabeld",
