@@ -19,8 +19,15 @@ from monai_cylindrical.scan import Scan
 from monai_cylindrical.segmentation.prediction import Prediction
 from monai_cylindrical.segmentation.prepared import PreparedScan
 from monai_cylindrical.segmentation.search import Search
-from monai_cylindrical.settings import build, check_flag
-from monai_cylindrical.transforms.images import as_checked_scan, as_scan, check_on_grid, meta_of, one_channel
+from monai_cylindrical.settings import check_flag, overridden
+from monai_cylindrical.transforms.images import (
+    as_checked_scan,
+    as_scan,
+    check_on_grid,
+    check_shows_in,
+    meta_of,
+    one_channel,
+)
 from monai_cylindrical.window import AnyWindow, as_window
 
 logger = logging.getLogger(__name__)
@@ -35,7 +42,8 @@ class CylinderInferer(Inferer):
     Args:
         nest, window: how the network was fed in training, as `CylindricalTransform` takes them. A `Model` brings
             its own, so leave them out.
-        search: by default a `Model`'s own, or else coarse to fine with a pole for each voxel in doubt.
+        search: by default a `Model`'s own, or else coarse to fine with a pole for each voxel in doubt. Fields
+            that are given by name change only those.
         every_voxel: classify every voxel, as the paper does, whatever `search` says of coarser lattices.
         output: a channel of probability for the background and each class, or a `Model`'s cleaned label map, which
             has the voxels that `segment` writes. `prediction_in` then gives its probabilities.
@@ -54,7 +62,8 @@ class CylinderInferer(Inferer):
             raise InputError(f"output: expected 'probabilities' or 'labels', but got {output!r}")
         self.nest = None if nest is None else as_nest(nest)
         self.window = None if window is None else as_window(window)
-        self.search = None if search is None else build(Search, search, "search")
+        overridden(Search(), search, "search")  # a mistake shows now, and not at the first scan
+        self.search = search
         self.every_voxel, self.output = check_flag("every_voxel", every_voxel), output
 
     def __call__(
@@ -107,12 +116,13 @@ class CylinderInferer(Inferer):
         if model is None:
             if self.output == "labels":
                 raise InputError("only a Model knows its label ids and how to clean them: ask for probabilities")
-            nest, window, search = as_nest(self.nest), self.window, self.search or Search()
+            nest, window, search = as_nest(self.nest), self.window, Search()
         else:
             own = model.description
             if self.nest not in (None, own.nest) or self.window not in (None, own.window):
                 raise InputError("the inferer's nest or window is not the model's: leave them out")
-            nest, window, search = own.nest, own.window, self.search or own.search
+            nest, window, search = own.nest, own.window, own.search
+        search = overridden(search, self.search, "search")
         return nest, window, replace(search, coarsest=1) if self.every_voxel else search
 
 
@@ -143,7 +153,10 @@ def model_in(network: object) -> Model | None:
 
 def _checked_for(model: Model, inputs: torch.Tensor, index: int) -> Scan:
     """As a file would be, unless the model has learnt whatever values the user's own transforms give."""
-    return as_checked_scan(inputs, None if model.description.needs_scan_transforms else model.modality, index)
+    if not model.description.needs_scan_transforms:
+        return as_checked_scan(inputs, model.modality, index)
+    check_shows_in(model.description.window, one_channel(inputs, index))
+    return as_checked_scan(inputs, None, index)
 
 
 def _inside(scan: Scan, mask: torch.Tensor | None, index: int, box: Sequence[slice] | None) -> np.ndarray | None:

@@ -8,9 +8,11 @@ from monai_cylindrical.cli import main
 from tests.bundles import monai_bundle
 from tests.tiny import save_phantoms
 
+DOCS = Path(__file__).parents[1] / "docs"
+
 
 def blocks(page, language):
-    text = (Path(__file__).parents[1] / "docs" / page).read_text()
+    text = (DOCS / page).read_text()
     return re.findall(rf"(?ms)^```{language}\n(.*?)^```", text)
 
 

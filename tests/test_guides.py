@@ -1,3 +1,5 @@
+import inspect
+import re
 import sys
 from pathlib import Path
 
@@ -5,11 +7,16 @@ import numpy as np
 import pytest
 import yaml
 
-from monai_cylindrical import InputError, Model, networks, segment
+from monai_cylindrical import InputError, Model, networks, segment, transforms
+from monai_cylindrical.geometry.cylinder import Cylinder, Nest, algorithm_1, whole_slice
+from monai_cylindrical.geometry.poles import BalancedPoles, BoundaryPoles, SlicePoles
+from monai_cylindrical.inferer import CylinderInferer
 from monai_cylindrical.model_file.file import ModelFile
 from monai_cylindrical.model_file.shipped import shipped_bundle
+from monai_cylindrical.segmentation.search import Search
+from monai_cylindrical.window import ScanWindow, Window
 from tests.bundles import run, voxels
-from tests.guides import blocks, follow_own_transform_guide, run_commands
+from tests.guides import DOCS, blocks, follow_own_transform_guide, run_commands
 from tests.tiny import NEST, phantom, worst_dice
 
 
@@ -47,3 +54,27 @@ def test_the_overlay_on_the_bundle_s_page_trains(phantom_data):
     options = ["--dataset_dir", phantom_data, "--output_dir", "run", "--epochs", 1]
     run(shipped_bundle(), "training", *options, overlay=overlay | {"recipe": {"nest": NEST, "epoch_steps": 2}})
     assert [need.name for need in ModelFile.read(Path("run/model.pt")).description.needs] == ["Classifier"]
+
+
+def test_the_examples_of_the_reference_run():
+    names = {}
+    for block in blocks("reference.md", "python"):
+        exec(block, names)
+    assert set(np.unique(names["prediction"].labels)) <= {0, 1}
+
+
+IN_THE_REFERENCE = [
+    *(getattr(transforms, name) for name in transforms.__all__),
+    *(Cylinder, Nest, algorithm_1, whole_slice, BalancedPoles, BoundaryPoles, SlicePoles, Window, ScanWindow, Search),
+    *(CylinderInferer, CylinderInferer.__call__),
+    *(Model, Model.load, Model.predict, Model.prepare, Model.only, Model.save),
+]
+
+
+@pytest.mark.parametrize("part", IN_THE_REFERENCE, ids=lambda part: part.__qualname__)
+def test_the_reference_names_every_argument(part):
+    name = part.__qualname__.partition(".")[0]
+    [section] = re.findall(rf"(?ms)^### [^\n]*`{name}`.*?(?=^##|\Z)", (DOCS / "reference.md").read_text())
+    parameters = inspect.signature(part).parameters.values()
+    arguments = {each.name for each in parameters if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)}
+    assert arguments - set(re.findall(r"`(\w+)`", section)) <= {"self", "keys", "allow_missing_keys"}

@@ -12,6 +12,7 @@ from torch import nn
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.geometry.cylinder import Cylinder, Nest, algorithm_1
 from monai_cylindrical.inferer import CylinderInferer
+from monai_cylindrical.segmentation.search import Search
 from monai_cylindrical.transforms import CylindricalTransform
 from tests.tiny import ORIENTATIONS, dice, phantom, reordered, worst_dice
 
@@ -179,3 +180,17 @@ def test_what_would_mislead_a_model_is_refused(tiny_model):
     }.items():
         with pytest.raises(InputError, match=words):
             call()
+
+
+def test_a_field_of_the_search_leaves_the_model_s_others_alone(tiny_model):
+    def patches_classified(search):
+        counts = []
+        hook = tiny_model.register_forward_pre_hook(lambda _, inputs: counts.append(len(inputs[0])))
+        scan = phantom(0)[0]
+        image = MetaTensor(scan.hounsfield()[None, None], affine=torch.tensor(scan.ras_from_ijk))
+        CylinderInferer(search=search, output="labels")(image, tiny_model)
+        hook.remove()
+        return sum(counts)
+
+    same = {"sure": tiny_model.description.search.sure}
+    assert patches_classified(same) == patches_classified(None) != patches_classified(Search(**same))

@@ -1,6 +1,7 @@
 """From MONAI's tensors to the core's types."""
 
 from dataclasses import replace
+from itertools import permutations
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,9 @@ from monai_cylindrical.geometry.cylinder import Nest
 from monai_cylindrical.geometry.grid import Shape
 from monai_cylindrical.io.read import scan_from_array
 from monai_cylindrical.scan import Modality, Scan
+from monai_cylindrical.window import AnyWindow, Window
+
+_LEAST_SHARE_OF_WINDOW = 0.05
 
 
 def meta_of(image: Any) -> dict:
@@ -80,6 +84,34 @@ def check_place_is_known(image: NdarrayOrTensor) -> None:
     """Refuse a loaded image whose metadata a transform dropped. MONAI would go on with the identity as its affine."""
     if "original_affine" not in meta_of(image):
         raise InputError("a transform lost the image's affine, which tells left from right: return a MetaTensor")
+
+
+def check_shows_in(window: AnyWindow | None, image: NdarrayOrTensor) -> None:
+    """Refuse an image that a transform has rescaled, as to 0 to 1, beside a window that is meant for other values."""
+    if not isinstance(window, Window):
+        return
+    low, high = map(float, plain(image).aminmax())
+    if min(high, window.high_hu) - max(low, window.low_hu) < _LEAST_SHARE_OF_WINDOW * window.width_hu:
+        raise InputError(
+            f"the transforms give values from {low:.3g} to {high:.3g}, which look blank in the window of"
+            f" {window.low_hu:g} to {window.high_hu:g}: leave out the one that rescales them"
+        )
+
+
+def moved_without_affine(before: Any, after: Any) -> bool:
+    """Whether a scan's axes were flipped or exchanged while its affine stayed, as `Transposed` and `Tensor.flip` do."""
+    scans = all(isinstance(each, MetaTensor) and each.ndim == 4 and len(each) == 1 for each in (before, after))
+    if not scans or before is after or not torch.equal(before.affine, after.affine):
+        return False
+    old, new = (one_channel(each).cpu().numpy() for each in (before, after))
+    few = np.s_[::16, ::16, ::16]  # enough to rule out nearly every order quickly
+
+    def is_new(voxels: np.ndarray) -> bool:
+        return voxels.shape == new.shape and np.array_equal(voxels[few], new[few]) and np.array_equal(voxels, new)
+
+    flips = [(), (0,), (1,), (2,), (0, 1), (0, 2), (1, 2), (0, 1, 2)]
+    moved = (np.flip(old.transpose(order), axes) for order in permutations(range(3)) for axes in flips)
+    return not is_new(old) and any(map(is_new, moved))
 
 
 def check_on_grid(name: str, volume: NdarrayOrTensor, shape: Shape, ras: np.ndarray, index: int | None = None) -> None:
