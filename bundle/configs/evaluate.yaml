@@ -1,6 +1,7 @@
 # python -m monai.bundle run evaluation --config_file bundle/configs/evaluate.yaml --dataset_dir DATA --output_dir REPORT
 # An id that you change in inference.yaml changes here too, unless you also set it here.
-imports: [$import monai_cylindrical.workflows as workflows]
+workflows: $import monai_cylindrical.workflows as workflows
+imports: [] # your own, such as "$import glob"
 
 dataset_dir: null # holds images/ and labels/
 output_dir: null

@@ -1,6 +1,7 @@
 # python -m monai.bundle run inference --config_file bundle/configs/inference.yaml --dataset_dir SCANS --output_dir SEG
 # Each id up to `dicom_tags` is an option of that command. docs/segmenting.md describes them.
-imports: [$import monai_cylindrical.workflows as workflows]
+workflows: $import monai_cylindrical.workflows as workflows
+imports: [] # your own, such as "$import glob"
 
 dataset_dir: null # a scan, or a folder to search for scans
 output_dir: null

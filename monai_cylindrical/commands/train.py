@@ -12,6 +12,13 @@ from monai_cylindrical.model_file.shipped import shipped_bundle
 _OPTION = re.compile(r"^(?P<name>\w+): (?P<default>\S+)(?: # (?P<help>.*))?$", re.MULTILINE)
 
 
+class _Settings(yaml.SafeLoader):
+    """Reads `1e-3` as a number too, which YAML takes for text unless it has a point."""
+
+
+_Settings.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"^\d+\.?\d*[eE][-+]?\d+$"), list("0123456789"))
+
+
 def add_commands(commands: Any) -> None:
     train = add_command(commands, "train", "train a model on labelled scans")
     train.add_argument("dataset_dir", type=Path, metavar="DATA_SET", help="such as a folder of images/ and labels/")
@@ -30,7 +37,7 @@ def add_commands(commands: Any) -> None:
 def setting(typed: str) -> Any:
     """A number, a word, or settings by name as in `{batch: 512}`."""
     try:
-        return yaml.safe_load(typed)
+        return yaml.load(typed, _Settings)
     except yaml.YAMLError as error:
         raise ValueError(typed) from error
 

@@ -15,9 +15,10 @@ from monai_cylindrical.settings import unknown
 
 logger = logging.getLogger(__name__)
 
-# MONAI reads these itself. The second line is what `--tracking` adds.
+# MONAI reads these itself. The last line is what `--tracking` adds.
 _ALWAYS_READ = {
-    *("_meta_", "_desc_", "imports", "initialize", "finalize", "run", "training", "inference", "evaluation"),
+    *("_meta_", "_desc_", "workflows", "imports"),
+    *("initialize", "finalize", "run", "training", "inference", "evaluation"),
     *("tracking_uri", "experiment_name", "run_name", "save_execute_config", "is_not_rank0"),
 }
 
@@ -101,11 +102,12 @@ def dependencies(config: ConfigParser, names: Iterable[str]) -> dict[str, Any]:
 def refuse_unused(config: ConfigParser, roots: Iterable[str]) -> None:
     """Refuse a setting that nothing refers to. MONAI takes a mistyped option for a new id, and runs on the default."""
     used = dependencies(config, [*roots, *_ALWAYS_READ])
-    unused = [(name, raw) for name, raw in _outside(used, "", config.get()) if raw is not None]
-    # A macro leaves a copy where it stood, and no reference.
-    unused = [
-        (name, raw) for name, raw in unused if not (raw and isinstance(raw, list | dict) and raw in used.values())
-    ]
+
+    def is_copied(raw: Any) -> bool:
+        """A macro leaves a copy where it stood, and no reference."""
+        return isinstance(raw, list | dict) and bool(raw) and raw in used.values()
+
+    unused = [(name, raw) for name, raw in _outside(used, "", config.get()) if raw is not None and not is_copied(raw)]
     if not unused:
         return
     shipped = [shipped_config(path.name) for path in (shipped_bundle() / "configs").glob("*.yaml")]

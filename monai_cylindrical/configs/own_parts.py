@@ -43,7 +43,7 @@ class OwnParts:
             [entry_of(config, each) for each in scan_transforms],
             [entry_of(config, each) for each in patch_transforms],
             None if network is None else entry_of(config, network),
-            [line for line in config.get("imports", []) if "monai_cylindrical" not in line],
+            [line for line in config.get("imports", []) if not line.endswith(" as workflows")],
         )
 
     @property
@@ -62,7 +62,7 @@ class OwnParts:
 
 
 def needs_folder(run: Path, needs: Sequence[Need]) -> Path:
-    """Named after its contents, so that a later run in the same folder leaves an earlier model's alone."""
+    """Named after the entries, so that a later run with others leaves an earlier model's alone."""
     return run / "needs" / _digest([need.digest for need in needs])
 
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from monai_cylindrical.model_file.shipped import bundle_at, shipped_bundle
+from monai_cylindrical.model_file.shipped import bundle_at, check_configs_are_current, shipped_bundle
 
 if TYPE_CHECKING:
     from monai_cylindrical.batch.segmenter import Segmenter
@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 def load_segmenter(given: str | Path | None, device: str | None) -> "Segmenter":
     """The model alone, without MONAI, unless it is in a bundle whose inference config has been edited."""
     if (bundle := bundle_at(given)) and _settings(bundle) != _settings(shipped_bundle()):
+        check_configs_are_current(bundle)
         from monai_cylindrical.workflows.steps import load_steps
 
         return load_steps(bundle, device)

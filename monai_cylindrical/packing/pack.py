@@ -11,7 +11,7 @@ from monai_cylindrical.classes import Classes
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.io.appearance import one_line
 from monai_cylindrical.model_file.file import ModelFile
-from monai_cylindrical.model_file.shipped import is_shipped_name, model_path, shipped_bundle
+from monai_cylindrical.model_file.shipped import check_configs_are_current, is_shipped_name, model_path, shipped_bundle
 from monai_cylindrical.packing.carrying import carry_own_parts, set_entries
 from monai_cylindrical.packing.metadata import Metadata, describe, refresh_metadata, write_metadata
 from monai_cylindrical.scan import Modality
@@ -55,8 +55,9 @@ def copy_bundle(bundle: str | Path, *, source: str | Path | None = None) -> None
         source: a bundle's folder, or "kidneys" (the default) or "abdomen".
     """
     shipped = source is None or is_shipped_name(source)
-    model, root = model_path(source) if shipped else Path(str(source), "models", "model.pt"), shipped_bundle()
-    root = root if shipped else Path(str(source))
+    root = shipped_bundle() if shipped else Path(str(source))
+    model = model_path(source) if shipped else root / "models" / "model.pt"
+    check_configs_are_current(root)
     with _new_folder(Path(bundle)) as folder:
         (folder / "models").mkdir()
         shutil.copyfile(model, folder / "models" / "model.pt")

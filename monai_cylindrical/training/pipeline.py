@@ -1,12 +1,13 @@
 """A config's `train#preprocessing` and `validate#preprocessing`, divided by how often each step runs."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import takewhile
 from typing import Any
 
 import numpy as np
 import torch
-from monai.transforms import Randomizable
+from monai.data import MetaTensor
+from monai.transforms import RandAxisFlipd, RandFlipd, Randomizable
 
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.geometry.cylinder import Nest
@@ -18,11 +19,13 @@ from monai_cylindrical.transforms import (
     RandCylindricalTransformd,
     RandPolesd,
 )
-from monai_cylindrical.transforms.chains import Step, as_steps, is_random, run_steps
-from monai_cylindrical.transforms.images import check_place_is_known
+from monai_cylindrical.transforms.chains import Step, as_steps, changing_the_image, is_random, run_steps
+from monai_cylindrical.transforms.images import check_place_is_known, check_shows_in
 from monai_cylindrical.window import AnyWindow
 
 Data = dict[str, Any]
+
+_MIRRORS = "{} mirrors the patient, but a left organ would keep its label: leave it out, and see recipe#mirror"
 
 
 class ScanSteps:
@@ -35,6 +38,7 @@ class ScanSteps:
 
     def __init__(self, transform: Any, name: str) -> None:
         steps = as_steps(transform)
+        _refuse_random_flips(steps)
         loader, at = _place(steps, LoadLabeld, name), _place(steps, BuildPyramidd, name)
         self.pyramid: BuildPyramidd = steps[at]  # type: ignore[assignment]
         if loader > at or (self.pyramid.keys, self.pyramid.label_key) != (("image",), "label"):
@@ -65,9 +69,12 @@ class ScanSteps:
     def build(self, loaded: Data) -> Data:
         """What `load` gave, as a pyramid. Random steps work on a copy."""
         if self.afresh:
-            copies = {key: loaded[key].clone() for key in ("image", "label")}
-            loaded = run_steps(self.afresh, loaded | copies)
+            loaded = loaded | {key: loaded[key].clone() for key in ("image", "label")}
+        for step in self.afresh:
+            loaded = _augmented(step, loaded) if is_random(step) else run_steps([step], loaded)
         check_place_is_known(loaded["image"])
+        if changing_the_image([self.once, self.afresh]):
+            check_shows_in(self.window, loaded["image"])
         return run_steps([self.pyramid], loaded)
 
 
@@ -87,12 +94,35 @@ class TrainingSteps(ScanSteps):
         self.on_patches = self.after[cylinders + 1 :]
 
     def seed(self, seed: int) -> None:
-        steps: list[Randomizable] = [step for step in (*self.afresh, *self.after) if isinstance(step, Randomizable)]
+        steps: list[Any] = [step for step in (*self.afresh, *self.after) if isinstance(step, Randomizable)]
         for step, own in zip(steps, np.random.SeedSequence(seed).generate_state(len(steps)), strict=True):
             step.set_random_state(int(own))
 
     def examples(self, built: Data) -> Data:
         return run_steps(self.after, built)
+
+
+def _augmented(step: Step, data: Data) -> Data:
+    """MONAI notes a random turn or zoom in the affine, by which the pyramid would undo it. So that is put back."""
+    check_place_is_known(data["image"])
+    before = data["image"].affine.clone()
+    data = run_steps([step], data)
+    image, label = data["image"], data["label"]
+    check_place_is_known(image)
+    if torch.det(image.affine) * torch.det(before) < 0:
+        raise InputError(_MIRRORS.format(type(step).__name__))
+    # Otherwise only one of the two was moved, which the pyramid refuses.
+    if isinstance(label, MetaTensor) and torch.allclose(image.affine, label.affine, atol=0.01):
+        image.affine, label.affine = before, before.clone()
+    return data
+
+
+def _refuse_random_flips(steps: Iterable[Step]) -> None:
+    """Before the first step of training, and also within a `OneOf` or its kin."""
+    for step in steps:
+        if isinstance(step, RandFlipd | RandAxisFlipd):
+            raise InputError(_MIRRORS.format(type(step).__name__))
+        _refuse_random_flips(getattr(step, "transforms", ()))
 
 
 def _place(steps: list[Step], kinds: type | tuple[type, ...], where: str) -> int:

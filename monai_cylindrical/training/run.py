@@ -15,7 +15,7 @@ from monai_cylindrical.errors import InputError
 from monai_cylindrical.geometry.randomness import seeded
 from monai_cylindrical.model import Model
 from monai_cylindrical.model_file.file import ModelFile
-from monai_cylindrical.model_file.shipped import shipped_bundle
+from monai_cylindrical.model_file.shipped import check_configs_are_current, shipped_bundle
 from monai_cylindrical.settings import build, check_range, unknown
 from monai_cylindrical.training.trainer import PoleTrainer
 
@@ -55,6 +55,7 @@ def make_trainer(
     else:
         config = ConfigParser(deepcopy(config.get()))
     if bundle:
+        check_configs_are_current(Path(bundle))
         import_from(Path(bundle))
     options |= {"dataset_dir": dataset_dir, "output_dir": output_dir, "bundle_root": bundle}
     if labelling is not None:

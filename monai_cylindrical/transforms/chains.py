@@ -9,7 +9,7 @@ from monai.transforms import Compose, LoadImaged, MapTransform, RandomizableTrai
 from torch import nn
 
 from monai_cylindrical.errors import InputError, cause_of, first_line
-from monai_cylindrical.transforms.images import plain
+from monai_cylindrical.transforms.images import moved_without_affine, plain
 from monai_cylindrical.transforms.load import LoadLabeld
 
 Step = Callable[[Any], Any]
@@ -38,20 +38,27 @@ def transform_of(dataset: Any) -> Any:
 def run_steps(steps: Iterable[Step], data: Mapping[str, Any]) -> dict[str, Any]:
     """Whatever a step raises becomes one line that names it."""
     for step in steps:
+        name, image = f"the transform {type(step).__name__}", data.get("image")
         try:
             # Lazy resampling would leave a step pending, which ours do not look for.
             data = step(data, lazy=False) if getattr(step, "lazy", False) else step(data)  # type: ignore[call-arg]
         except Exception as error:
             if isinstance(cause := cause_of(error), InputError):
                 raise cause from None
-            raise InputError(f"the transform {type(step).__name__} failed: {first_line(error)}") from error
+            raise InputError(f"{name} failed: {first_line(error)}") from error
         if not isinstance(data, Mapping):
-            raise InputError(f"the transform {type(step).__name__} must give one dictionary, not {type(data).__name__}")
+            raise InputError(f"{name} must give one dictionary, not {type(data).__name__}")
+        if moved_without_affine(image, data.get("image")):
+            raise InputError(f"{name} turns the voxels but not the affine, so sides would be wrong: use Orientationd")
     return dict(data)
 
 
 def is_random(step: Step) -> bool:
     return isinstance(step, RandomizableTrait)
+
+
+def is_for_labels(step: Step) -> bool:
+    return set(getattr(step, "keys", ["image"])) <= {"label", "pole_labels"}
 
 
 def without_random(transform: Any) -> list[Step]:
@@ -62,7 +69,7 @@ def without_random(transform: Any) -> list[Step]:
 def changing_the_image(transform: Any) -> list[Step]:
     """The steps that a model comes to depend on: not the loaders, the random ones, or those for labels alone."""
     steps = (step for step in without_random(transform) if not isinstance(step, LoadImaged | LoadLabeld))
-    return [step for step in steps if not set(getattr(step, "keys", ["image"])) <= {"label", "pole_labels"}]
+    return [step for step in steps if not is_for_labels(step)]
 
 
 def for_inference(transform: Any) -> list[Step]:

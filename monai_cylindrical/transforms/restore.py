@@ -35,11 +35,12 @@ def _restored(pred: Any, image: MetaTensor) -> MetaTensor:
     if len(pred) != 1:
         raise InputError(f"expected one channel of label ids, but got {len(pred)}: add AsDiscreted with argmax")
     labels, affine = as_labels(pred).cpu().numpy(), ras_affine(pred)
-    if affine is None or "original_affine" not in pred.meta:  # a transform has made a new array of it
-        if labels.shape != image.shape[1:]:
-            raise InputError("a transform lost the label map's affine and changed its shape: return a MetaTensor")
-        affine = ras_affine(image)
     original, shape = np.asarray(image.meta["original_affine"]), tuple(map(int, image.meta["spatial_shape"]))
+    if affine is None or "original_affine" not in pred.meta:
+        # A bare array may be on the image's grid or on the file's, so the two must be the same.
+        affine = np.asarray(ras_affine(image))
+        if not (labels.shape == image.shape[1:] == shape and np.allclose(affine, original, atol=1e-4)):
+            raise InputError("a transform lost the label map's affine, and with it the sides: return a MetaTensor")
     label_from_file = np.linalg.solve(np.asarray(affine), original)
     if labels.shape != shape or not np.allclose(label_from_file, np.eye(4), atol=1e-4):
         labels = labels_on_grid(labels, label_from_file, shape)

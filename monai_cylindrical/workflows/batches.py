@@ -1,5 +1,7 @@
 """Inference and evaluation as the objects that a bundle is expected to have."""
 
+import inspect
+from collections.abc import Callable
 from typing import Any
 
 from monai.data import Dataset
@@ -7,7 +9,7 @@ from monai.data import Dataset
 from monai_cylindrical.batch.evaluation import evaluate
 from monai_cylindrical.batch.run import segment
 from monai_cylindrical.errors import InputError, exit_on_input_error
-from monai_cylindrical.settings import check_flag
+from monai_cylindrical.settings import check_flag, unknown
 from monai_cylindrical.workflows.options import names, text
 
 
@@ -20,7 +22,10 @@ class _Batch:
         self.dataset_dir, self.output_dir = text("dataset_dir", dataset_dir), text("output_dir", output_dir)
         self.options = options | {"classes": names("classes", options.get("classes"))}
 
-    def _check(self) -> None:
+    def _check(self, runner: Callable[..., Any]) -> None:
+        known = list(inspect.signature(runner).parameters)
+        if strange := [name for name in self.options if name not in known]:
+            raise InputError(f"evaluator: {unknown('setting', strange[0], known)}")
         if self.cases and self.dataset_dir:
             raise InputError("dataset_dir would have no effect beside the cases that dataset lists: give one")
         given = {"--dataset_dir": self.cases or self.dataset_dir, "--output_dir": self.output_dir}
@@ -33,7 +38,7 @@ class Inference(_Batch):
 
     @exit_on_input_error()
     def run(self) -> None:
-        self._check()
+        self._check(segment)
         flags = self.options.keys() - {"model", "device", "classes"}
         options: dict[str, Any] = self.options | {name: check_flag(name, self.options[name]) for name in flags}
         segment([case["image"] for case in self.cases] or self.dataset_dir, self.output_dir, **options)
@@ -44,5 +49,5 @@ class Evaluation(_Batch):
 
     @exit_on_input_error()
     def run(self) -> None:
-        self._check()
+        self._check(evaluate)
         evaluate(self.cases or self.dataset_dir, self.output_dir, **self.options)

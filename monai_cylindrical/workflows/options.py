@@ -7,6 +7,7 @@ from typing import Any
 
 from monai_cylindrical.configs.running import running_workflow
 from monai_cylindrical.errors import InputError, exit_on_input_error
+from monai_cylindrical.model_file.shipped import check_configs_are_current
 from monai_cylindrical.settings import unknown
 
 _FLAG = re.compile(r"--?[A-Za-z_+]")
@@ -46,6 +47,7 @@ def check_options() -> None:
     """Refuse words on the command line that MONAI would take for something else, or end in a traceback on."""
     if (workflow := running_workflow()) is None:
         return
+    check_configs_are_current(workflow.config_root_path.absolute().parent)
     config = workflow.parser
     # Fire fills these from words that belong to no option, such as the second of two scans.
     for given, default in ((workflow.init_id, "initialize"), (workflow.final_id, "finalize")):

@@ -13,6 +13,7 @@ from monai_cylindrical.configs.building import build_part, read_config, refuse_u
 from monai_cylindrical.configs.running import running_config, running_workflow
 from monai_cylindrical.errors import InputError, exit_on_input_error, first_line
 from monai_cylindrical.training.run import TRAINER, build_trainer
+from monai_cylindrical.transforms.chains import is_for_labels, without_random
 from monai_cylindrical.workflows.options import check_options, text
 
 logger = logging.getLogger(__name__)
@@ -32,7 +33,11 @@ def run_inference() -> None:
 
 def run_evaluation() -> None:
     with _command("evaluator") as config:
-        build_part(_with_steps_of_inference(config), "evaluator").run()
+        config = _with_steps_of_inference(config)
+        evaluator = build_part(config, "evaluator")
+        for step in filter(is_for_labels, without_random(build_part(config, "scan_transforms"))):
+            logger.warning("%s is left out: evaluation scores the labels as their files hold them", type(step).__name__)
+        evaluator.run()
 
 
 @contextmanager

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from monai.bundle import ConfigParser
 from monai.data import Dataset, MetaTensor
+from monai.transforms import Activationsd, AsDiscreted
 
 from monai_cylindrical.batch.ranks import Ranks
 from monai_cylindrical.classes import Classes
@@ -31,7 +32,7 @@ from monai_cylindrical.scan import Modality, Scan
 from monai_cylindrical.segmentation.prediction import Prediction, Region
 from monai_cylindrical.segmentation.regridding import with_labels
 from monai_cylindrical.transforms import RestoreGridd
-from monai_cylindrical.transforms.chains import as_steps, run_steps, transform_of
+from monai_cylindrical.transforms.chains import Step, as_steps, run_steps, transform_of
 from monai_cylindrical.transforms.images import check_place_is_known, plain, ras_affine
 from monai_cylindrical.transforms.load import AlreadyRead
 from monai_cylindrical.workflows import models
@@ -60,9 +61,9 @@ class Steps:
         self.network, self.model = network.to(choose_device(Ranks().device(device and str(device)))).eval(), model
         self.inferer = inferer
         self.preprocessing, self.postprocessing = as_steps(transform_of(dataset)), as_steps(postprocessing)
-        further = ({key: case[key] for key in case.keys() - {"image", "label"}} for case in dataset.data)
-        self._further = {Path(case["image"]): keys for case, keys in zip(dataset.data, further, strict=True) if keys}
-        self._edits = _edits(config) + repr(sorted(self._further.items())) * bool(self._further)
+        _check_inferer(inferer, self.postprocessing)
+        self._further = {Path(case["image"]): keys for case in dataset.data if (keys := _further_keys(case))}
+        self._edits = _edits(config) + (repr(sorted(self._further.items())) if self._further else "")
 
     @property
     def classes(self) -> Classes:
@@ -116,13 +117,33 @@ def load_steps(bundle: Path, device: str | None) -> Steps:
     """Those of a bundle's `inference.yaml`. As under `monai.bundle run`, its code is run."""
     logger.warning("%s: its inference.yaml is edited, so its transforms and other code are run", bundle)
     config = read_config([bundle / "configs" / "inference.yaml"])
-    if "segmenter" not in config:
-        raise InputError(f"{bundle}: its inference.yaml has no segmenter: make it anew with `monai-cylindrical pack`")
     import_from(bundle)
     set_value(config, "bundle_root", str(bundle))
     if device:
         set_value(config, "device", device)
     return build_part(config, "segmenter")
+
+
+def _further_keys(case: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in case.items() if key not in ("image", "label")}
+
+
+def _check_inferer(inferer: Any, postprocessing: list[Step]) -> None:
+    """Parts of a zoo bundle that would fail obscurely, or give an empty label map in silence."""
+    if type(inferer).__module__.startswith("monai.inferers"):
+        raise InputError(f"the network classifies cylinders, which {type(inferer).__name__} does not make: keep ours")
+    if getattr(inferer, "output", None) == "labels" and (step := next(filter(_expects_scores, postprocessing), None)):
+        raise InputError(
+            f"{type(step).__name__} expects a score for each class, but the inferer gives a finished label map:"
+            " leave it out, or set inferer#output to probabilities"
+        )
+
+
+def _expects_scores(step: Step) -> bool:
+    if not isinstance(step, Activationsd | AsDiscreted) or "pred" not in step.keys:
+        return False
+    at = step.keys.index("pred")
+    return isinstance(step, Activationsd) or bool(step.argmax[at]) or step.threshold[at] is not None
 
 
 def _edits(config: ConfigParser) -> str:

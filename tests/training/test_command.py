@@ -4,6 +4,7 @@ import pytest
 
 from monai_cylindrical import Model
 from monai_cylindrical.cli import main
+from monai_cylindrical.commands.train import setting
 from monai_cylindrical.model_file.shipped import shipped_bundle
 from tests.bundles import run
 from tests.tiny import RECIPE
@@ -21,3 +22,7 @@ def test_the_command_trains_the_very_model_that_the_bundle_does(phantom_data, tm
 def test_a_mistake_is_one_line(phantom_data, tmp_path):
     with pytest.raises(SystemExit, match=r"^error: minutes: expected a number.*'soon'$"):
         main(["train", str(phantom_data), "-o", str(tmp_path), "--minutes", "soon"])
+
+
+def test_a_number_may_have_an_exponent():
+    assert setting("{learning_rate: 1e-3, keep: 0.5, name: e3}") == {"learning_rate": 0.001, "keep": 0.5, "name": "e3"}

@@ -10,7 +10,7 @@ from tests.bundles import CONFIGS, refusal, run
 from tests.tiny import RECIPE
 
 # These start the run, so a broken one fails before any code of ours can report it.
-ENTRY_POINTS = ("imports", "initialize", "run", *CONFIGS)
+ENTRY_POINTS = ("workflows", "imports", "initialize", "run", *CONFIGS)
 
 
 def ids_in(config, outer=""):

@@ -1,5 +1,6 @@
 """Training with transforms and networks of the user's own, and the bundles that then carry them."""
 
+import logging
 import shutil
 import sys
 from pathlib import Path
@@ -29,6 +30,7 @@ class RandCounted(Randomizable, MapTransform):
         return data
 """
 NEGATED, COUNTED = ({"_target_": f"own_steps.{name}", "keys": "image"} for name in ("Negated", "RandCounted"))
+FLIP = {"_target_": "RandFlipd", "keys": ["image", "label"], "prob": 0.01}
 CLASSIFIER = {
     "_target_": "monai.networks.nets.Classifier",
     "in_shape": "$@pyramid.transform.nest.patch_shape",
@@ -127,6 +129,12 @@ def test_a_packed_bundle_fine_tunes_with_its_parts_and_no_other_config_may(train
         train(phantom_data, "other", **options)
 
 
+def test_a_rescaling_that_the_model_was_not_trained_with_is_refused(trained, bundle, scan):
+    trained({"scan_transforms": [NEGATED]}, epochs=1)
+    overlay = {"scan_transforms": [NEGATED, {"_target_": "ScaleIntensityd", "keys": "image"}], "checkpoint": "run"}
+    assert "look blank" in refusal(bundle, "inference", "--dataset_dir", scan, "--output_dir", "out", overlay=overlay)
+
+
 def test_a_model_file_away_from_its_run_cannot_be_packed(trained):
     trained({"scan_transforms": [NEGATED]}, epochs=1)
     with pytest.raises(InputError, match="pack its run's own folder"):
@@ -138,6 +146,13 @@ def test_random_transforms_alone_leave_a_model_that_needs_nothing(trained, scan)
     noise = {"_target_": "RandGaussianNoised", "keys": "image", "prob": 1}
     trained({"scan_transforms": [noise], "patch_transforms": [noise]}, epochs=1)
     assert Model.load("run/model.pt").description.needs == ()
+
+
+def test_a_stats_handler_prints_the_loss(trained, caplog, monkeypatch):
+    stats = {"_target_": "StatsHandler", "output_transform": "$lambda output: output['loss']"}
+    monkeypatch.setattr(logging.getLogger("monai.handlers.StatsHandler"), "handlers", [caplog.handler])
+    trained({"+train#handlers": [stats]}, epochs=1)
+    assert "Loss: " in caplog.text
 
 
 def test_a_stock_loss_and_optimiser_learn(trained):
@@ -156,6 +171,9 @@ def test_a_stock_loss_and_optimiser_learn(trained):
             "without a label",
         ),
         ({"scan_transforms": [{"_target_": "Flipd", "keys": "image"}]}, "on the image's grid"),
+        ({"scan_transforms": [{"_target_": "OneOf", "transforms": [FLIP]}]}, "RandFlipd mirrors"),
+        ({"patch_transforms": [FLIP | {"keys": "image"}]}, "RandFlipd mirrors"),
+        ({"scan_transforms": [{"_target_": "ScaleIntensityd", "keys": "image"}]}, "look blank in the window"),
         ({"network_def": CLASSIFIER | {"classes": 5}, "recipe": {"nest": RECIPE["nest"]}}, "5 outputs"),
     ],
 )

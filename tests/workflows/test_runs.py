@@ -12,10 +12,10 @@ import torch
 import yaml
 from monai.bundle import ConfigParser
 
-from monai_cylindrical import Model, workflows
+from monai_cylindrical import InputError, Model, copy_bundle, workflows
 from monai_cylindrical.cli import main
 from monai_cylindrical.model_file.shipped import shipped_bundle
-from tests.bundles import contained, monai_bundle, refusal, run, voxels
+from tests.bundles import CONFIGS, contained, monai_bundle, refusal, run, voxels
 from tests.tiny import RECIPE, phantom, save_case, worst_dice
 
 BRIEFLY = ["--epochs", 1, "--recipe", RECIPE]
@@ -179,3 +179,19 @@ def test_val_fraction_takes_effect_for_listed_cases(bundle, phantom_data):
 def test_a_command_outside_a_config_fails_loudly():
     with pytest.raises(SystemExit, match="built from its config"):
         workflows.run_training()
+
+
+def test_a_bundle_with_the_configs_of_an_earlier_version_must_be_packed_anew(bundle, scan):
+    start = {"imports": ["$import monai_cylindrical.workflows as workflows"], "run": ["$workflows.check_options()"]}
+    for name in CONFIGS.values():
+        (bundle / "configs" / name).write_text(yaml.safe_dump(start | dict.fromkeys(CONFIGS, "@run")))
+    for run_id in CONFIGS:
+        assert "pack it anew" in refusal(bundle, run_id)
+    for words in (["segment", scan, "--model", bundle], ["train", scan, "--bundle", bundle]):
+        with pytest.raises(SystemExit, match="pack it anew"):
+            main([*map(str, words), "-o", "out"])
+    with pytest.raises(InputError, match="pack it anew"):
+        copy_bundle("copy", source=bundle)
+    main(["pack", str(bundle), "new"])
+    run(Path("new"), "inference", "--dataset_dir", scan, "--output_dir", "out")
+    assert worst_dice(voxels("out/phantom0_seg.nii.gz"), phantom(0)[1]) > 0.7

@@ -13,6 +13,7 @@ from tests.bundles import refusal, run, voxels
 from tests.tiny import ORIENTATIONS, phantom, reordered, worst_dice
 
 ERASE_LEFT = {"_target_": "LabelFilterd", "keys": "pred", "applied_labels": [2]}
+AS_ARRAY = {"_target_": "ToNumpyd", "keys": "pred"}
 SPATIAL = {
     "turned": {"_target_": "Orientationd", "keys": "image", "axcodes": "RAS", "labels": None},
     "resampled": {"_target_": "Spacingd", "keys": ["image", "label"], "pixdim": [4, 4, 4]},
@@ -65,6 +66,18 @@ def test_a_zoo_bundle_s_postprocessing_works_on_probabilities(bundle, stored_oth
     assert worst_dice(segmented(bundle, stored_otherwise[0], overlay), stored_otherwise[1]) > 0.8
 
 
+def test_an_overlay_may_replace_the_imports_and_end_in_a_bare_array(bundle):
+    overlay = {"imports": ["$import math"], "inferer#search": {"coarsest": "$math.isqrt(4)"}}
+    overlay["+postprocessing#transforms"] = [AS_ARRAY]
+    assert worst_dice(segmented(bundle, phantom(100)[0], overlay), phantom(100)[1]) > 0.8
+
+
+def test_evaluation_says_that_it_leaves_out_a_transform_of_the_labels(bundle, phantom_data, capsys):
+    overlay = {"scan_transforms": [ERASE_LEFT | {"keys": "label"}]}
+    run(bundle, "evaluation", "--dataset_dir", phantom_data, "--output_dir", "report", overlay=overlay)
+    assert "LabelFilterd is left out" in capsys.readouterr().err
+
+
 def test_a_changed_config_or_transform_redoes_what_a_rerun_skips(bundle, capsys):
     def outcome(overlay):
         labels = segmented(bundle, phantom(100)[0], overlay)
@@ -104,6 +117,14 @@ def test_an_edited_inference_config_also_holds_for_evaluation_and_for_segment(bu
             {"scan_transforms": ["$lambda data: {'image': monai.data.MetaTensor(data['image'].numpy())}"]},
             "lost the image's affine",
         ),
+        ({"scan_transforms": [{"_target_": "Transposed", "keys": "image", "indices": [0, 2, 1, 3]}]}, "not the affine"),
+        ({"scan_transforms": [{"_target_": "Lambdad", "keys": "image", "func": "$lambda x: x.flip(1)"}]}, "the affine"),
+        ({"scan_transforms": [SPATIAL["flipped"]], "+postprocessing#transforms": [AS_ARRAY]}, "label map's affine"),
+        ({"postprocessing": {"_target_": "AsDiscreted", "keys": "pred", "argmax": True}}, "inferer#output"),
+        ({"postprocessing": {"_target_": "AsDiscreted", "keys": "pred", "threshold": 0.5}}, "inferer#output"),
+        ({"postprocessing": {"_target_": "Activationsd", "keys": "pred", "softmax": True}}, "inferer#output"),
+        ({"inferer": {"_target_": "SlidingWindowInferer", "roi_size": 16}}, "classifies cylinders"),
+        ({"evaluator#val_handlers": []}, "unknown setting 'val_handlers'"),
         ({"inferer#output": "probabilities"}, "add AsDiscreted"),
         ({"postprocessing": {"_target_": "Lambdad", "keys": "pred", "func": "$lambda x: 3 * x"}}, "gave the id 3"),
     ],
