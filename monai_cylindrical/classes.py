@@ -49,7 +49,7 @@ def split_side(name: str) -> tuple[str, Side | None]:
     >>> split_side("Left kidney"), split_side("kidney_R"), split_side("liver")
     (('kidney', 'left'), ('kidney', 'right'), ('liver', None))
     """
-    words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+    words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=^[LR])(?=[A-Z][a-z]{2})", " ", name).casefold())
     words = [part for word in words for part in _JOINED_SIDE.split(word) if part]
     sides = {_SIDES[word] for word in words if word in _SIDES}
     if len(sides) != 1:

@@ -10,6 +10,7 @@ from typing import Any
 logger = logging.getLogger(__name__)
 
 _PRINTING_LOGGERS = ("nibabel.global",)  # these come with a handler of their own
+_DICOM_LOGGERS = ("pydicom", "highdicom")  # these remark on each value that breaks the standard
 
 
 @contextmanager
@@ -24,6 +25,9 @@ def quiet_libraries() -> Iterator[None]:
         for library in map(logging.getLogger, _PRINTING_LOGGERS):
             library.addFilter(_log_record)
             undo.callback(library.removeFilter, _log_record)
+        for library in map(logging.getLogger, _DICOM_LOGGERS):  # a bundle's logging.conf would print them
+            undo.callback(setattr, library, "propagate", library.propagate)
+            library.propagate = False
         yield
 
 

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import groupby
@@ -20,9 +21,12 @@ from monai_cylindrical.io.dicom_series import SAME_PLACE_MM, Stack, survey
 from monai_cylindrical.io.discover import dicom_files, is_dicom, on_disk
 from monai_cylindrical.scan import Modality, Scan
 
-_HOUNSFIELD = re.compile(r"|US|HU|HU_MOD|H\.U\.?|HOUND?SFIELD.*")  # US, for unspecified, is common on ordinary CT
+_HOUNSFIELD = re.compile(
+    r"|US|UNSPECIFIED|HU|HU_MOD|H\.U\.?|HOUND?SFIELD.*"
+)  # US, for unspecified, is common on ordinary CT
 _SPECTRAL_MAPS = {"MAT_SPECIFIC", "MAT_FRACTIONAL", "MAT_VALUE_BASED", "EFF_ATOMIC_NUM", "ELECTRON_DENSITY"}
 _MOST_PASSES = 4
+_MOST_OVERLAP = 0.25  # of a series' slices; more is another phase
 _TAGS = {
     "patient_id": "PatientID",
     "study_date": "StudyDate",
@@ -75,8 +79,11 @@ def read_dicom(path: Path, modality: Modality | None = None) -> Scan:
         raise InputError("damaged header: its RescaleSlope is 0")
     with dicom_files(on_disk(path)) as files:
         decoder = _Decoder(files)
-        frames = _in_order_without_copies(stack.frames, decoder)
-        if copies := len(stack.frames) - len(frames):
+        apart = _without_overlap(stack.frames)
+        if overlap := len(stack.frames) - len(apart):
+            notes.append(f"left out {overlap} of its slices, where one acquisition overlaps the next")
+        frames = _in_order_without_copies(apart, decoder)
+        if copies := len(apart) - len(frames):
             notes.append(f"left out {copies} {'copies of slices' if copies > 1 else 'copy of a slice'}")
         notes += _notes_on_passes(frames)
         grid = slice_grid(frames)
@@ -166,6 +173,21 @@ class _Decoder:
 
     def rescaled(self, frame: Frame) -> np.ndarray:
         return self.stored(frame) * frame.slope + frame.intercept
+
+
+def _without_overlap(frames: list[Frame]) -> list[Frame]:
+    """Acquisitions along the body, such as chest and then abdomen, may share a few slices. The lower one's are kept."""
+    normal, acquisitions = frames[0].normal, defaultdict(list)
+    for frame in frames:
+        acquisitions[frame.image.passes[0]].append((float(frame.position_mm @ normal), frame))
+    kept, top_mm = [], -math.inf
+    for placed in sorted(acquisitions.values(), key=lambda placed: min(height_mm for height_mm, _ in placed)):
+        above = [(height_mm, frame) for height_mm, frame in placed if height_mm > top_mm + SAME_PLACE_MM]
+        if not above:  # it lies within the others, so it is not the next step
+            return frames
+        kept += [frame for _, frame in above]
+        top_mm = max(height_mm for height_mm, _ in above)
+    return kept if len(kept) >= (1 - _MOST_OVERLAP) * len(frames) else frames
 
 
 def _in_order_without_copies(frames: list[Frame], decoder: _Decoder) -> list[Frame]:

@@ -1,7 +1,5 @@
 """One DICOM file's header: what the file is, and where its frames lie."""
 
-import logging
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,12 +13,6 @@ from pydicom.multival import MultiValue
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.io.checks import check_size
 from monai_cylindrical.io.dicom_places import Opener
-
-# These libraries remark on each value that breaks the standard. What matters here becomes a note or a refusal.
-# Scans are read in a thread of their own, where `catch_warnings` is not safe.
-warnings.filterwarnings("ignore", category=UserWarning, module=r"pydicom|highdicom|monai_cylindrical\.io\.")
-for _library in ("pydicom", "highdicom"):
-    logging.getLogger(_library).setLevel(logging.CRITICAL)
 
 _VOLUME_CLASSES = ("CT Image Storage", "MR Image Storage")
 _PIXEL_DATA = 0x7FE00010
@@ -42,9 +34,9 @@ class Image:
 
     kind: str
     instance_uid: str
+    study_uid: str
     series_uid: str
     series_number: str
-    description: str
     modality: str
     image_type: tuple[str, ...]
     layout: tuple[int, int, np.dtype]
@@ -148,9 +140,9 @@ def _image(header: Dataset, kind: str, image_type: tuple[str, ...]) -> Image:
     return Image(
         str(kind),
         text(header, "SOPInstanceUID"),
+        text(header, "StudyInstanceUID"),
         text(header, "SeriesInstanceUID"),
         text(header, "SeriesNumber"),
-        text(header, "SeriesDescription"),
         text(header, "Modality").upper(),
         image_type,
         (int(header.Columns), int(header.Rows), dtype),

@@ -13,6 +13,7 @@ from monai_cylindrical.errors import InputError
 DICOM = (".dcm", ".dicom", ".ima")
 MAX_ZIP_BYTES = 2**32  # unpacked; twice the largest scan that is read
 MAX_ZIP_FILES = 100_000
+_SYSTEM_FOLDERS = ("__macosx", "$recycle.bin", "system volume information", "lost+found", "@eadir")
 _MAGIC_END = 132
 # File meta information comes first, or else the character set, the image's type, its creation or its class.
 _FIRST_TAGS = [(2, 0), (2, 1), (2, 2), (2, 0x10), (8, 0), (8, 1), (8, 5), (8, 8), (8, 0x12), (8, 0x13), (8, 0x16)]
@@ -30,7 +31,7 @@ def is_zip(path: Path) -> bool:
 
 
 def is_hidden(name: str) -> bool:
-    return name.startswith(".") or name == "__MACOSX"
+    return name.startswith(".") or name.casefold() in _SYSTEM_FOLDERS
 
 
 def looks_like_dicom(name: str, opener: Opener) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import islice
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import numpy as np
 from pydicom.datadict import tag_for_keyword
@@ -22,7 +22,10 @@ SAME_PLACE_MM = 0.01
 _SCAN_MODALITIES = ("CT", "MR", "OT", "")
 _FEWEST_SLICES = 8  # for a second stack within one series; fewer are pictures
 _MOST_STACKS = 64  # a series of projections has a plane for each image, and all are compared
-_GROUPING = ("SeriesInstanceUID", "SeriesNumber", "ImageType", "ImageOrientationPatient", "PixelSpacing")
+_GROUPING = (
+    *("StudyInstanceUID", "SeriesInstanceUID", "SeriesNumber", "Modality", "SOPClassUID", "ImageType"),
+    *("ImageOrientationPatient", "PixelSpacing", "Rows", "Columns"),
+)
 _GROUPING_TAGS = [Tag(tag_for_keyword(keyword) or 0) for keyword in (*_GROUPING, *PASSES.values())]
 
 
@@ -40,8 +43,8 @@ class Stack:
     problem: str | None = None
 
     def __str__(self) -> str:
-        image = self.frames[0].image
-        about = filter(None, (image.modality, image.description, f"{len(self.frames)} slices"))
+        """For messages, which can reach the table: the series' description may name its patient, so it is left out."""
+        about = filter(None, (self.frames[0].image.modality, f"{len(self.frames)} slices"))
         return f"{self.name} ({', '.join(about)})"
 
 
@@ -60,7 +63,6 @@ class Survey:
     other_scans: list[Stack] = field(default_factory=list)
     left_out: Counter[str] = field(default_factory=Counter)
     damage: list[tuple[str, str]] = field(default_factory=list)
-    series_uids: set[str] = field(default_factory=set)
 
     @property
     def others(self) -> str:
@@ -74,9 +76,8 @@ class Survey:
 
     def check_undamaged(self, stack: Stack | None) -> None:
         """Refuse if a file that cannot be read may be one of this scan's slices."""
-        elsewhere = self.series_uids - {stack.frames[0].image.series_uid, ""} if stack else set()
         for series_uid, cause in self.damage:
-            if series_uid not in elsewhere:
+            if not stack or stack.frames[0].image.series_uid.startswith(series_uid):  # the UID may be cut short too
                 raise InputError(cause)
 
 
@@ -86,7 +87,7 @@ def is_one_series(files: Mapping[str, Opener]) -> bool:
     for name, opener in files.items():
         with parsing(name), opener() as file:
             raw = read_partial(file, lambda tag, *_: int(tag) > last, force=True, specific_tags=_GROUPING_TAGS)  # type: ignore[arg-type]
-        seen.add(tuple(repr(getattr(raw.get_item(tag), "value", None)) for tag in _GROUPING_TAGS))
+        seen.add((_folder(name), *(repr(getattr(raw.get_item(tag), "value", None)) for tag in _GROUPING_TAGS)))
         if len(seen) > 1 or "ImageOrientationPatient" not in raw:
             return False
     return True
@@ -141,26 +142,46 @@ def _series_uid(name: str, opener: Opener) -> str:
 
 
 def _sort(frames: list[Frame], found: Survey) -> Survey:
-    series = _grouped(frames, lambda frame: (frame.image.series_uid, frame.image.series_number, frame.image.modality))
-    found.series_uids = {frame.image.series_uid for frame in frames}
+    readable = {frame.image.series_uid for frame in frames}
+    found.left_out.update("damaged file" for series_uid, _ in found.damage if series_uid and series_uid not in readable)
     stacks = []
-    for members in series:
-        image = members[0].image
-        if image.modality in _SCAN_MODALITIES:
-            stacks.append((image, list(_stacks(members, found.left_out))))
+    for members in _series(frames):
+        if (modality := members[0].image.modality) in _SCAN_MODALITIES:
+            stacks.append((_identity(members[0]), list(_stacks(members, found.left_out))))
         else:
             found.other_scans += _stacks(members, Counter())
-            found.left_out[f"{image.modality} image"] += len(members)
-    numbers = Counter(image.series_number for image, parts in stacks if parts)
-    for image, parts in sorted(stacks, key=lambda each: (each[0].series_number.zfill(12), each[0].series_uid)):
-        name = f"series-{image.series_number}" if image.series_number.isdecimal() else "series"
-        if numbers[image.series_number] > 1 or name == "series":  # a digest, as the UID may identify the patient
-            name += (
-                "-"
-                + hashlib.sha256(repr((image.series_uid, image.series_number, image.modality)).encode()).hexdigest()[:8]
-            )
+            found.left_out[f"{modality} image"] += len(members)
+    numbers = Counter(identity[0] for identity, parts in stacks if parts)
+    for identity, parts in sorted(stacks, key=lambda each: (each[0][0].zfill(12), each[0])):
+        number = identity[0]
+        name = f"series-{number}" if number.isdecimal() else "series"
+        if numbers[number] > 1 or name == "series":  # a digest, as a UID may identify the patient
+            name += f"-{hashlib.sha256(repr(identity).encode()).hexdigest()[:8]}"
         found.scans |= {name + part.name: replace(part, name=name + part.name) for part in parts}
     return found
+
+
+def _folder(file: str) -> str:
+    """Within a zip."""
+    return str(PurePosixPath(file).parent)
+
+
+def _identity(frame: Frame) -> tuple[str, ...]:
+    """What the frames of one series share, with its number first. Anonymisers may empty a UID or give it to all."""
+    image = frame.image
+    return image.series_number, image.modality, image.study_uid, image.series_uid or _folder(frame.file)
+
+
+def _series(frames: list[Frame]) -> list[list[Frame]]:
+    """The frames of each series. Some anonymisers give each slice UIDs of its own: those go by their number."""
+    series = _grouped(frames, _identity)
+    alone = [members[0] for members in series if len(members) == 1]
+    series = [members for members in series if len(members) > 1]
+    for members in _grouped(
+        alone, lambda frame: (frame.image.series_number, frame.image.modality, _folder(frame.file))
+    ):
+        series += [members] if len(members) >= _FEWEST_SLICES else [[frame] for frame in members]
+    return series
 
 
 def _stacks(series: list[Frame], left_out: Counter[str]) -> Iterator[Stack]:
@@ -206,25 +227,28 @@ def _alike(series: list[Frame]) -> list[list[Frame]]:
 
 def _passes(frames: list[Frame]) -> dict[str, list[Frame]]:
     """Split frames that cover the same part of the body several times, if their headers tell the passes apart."""
-    keys: dict[str, Callable[[Frame], str]] = {
-        word: lambda frame, index=index: frame.image.passes[index]  # type: ignore[misc]
-        for index, word in enumerate(PASSES)
-    }
     is_repeated = len(_heights_mm(frames)) < len(frames)
     if frames[0].image.modality == "MR" and not is_repeated:
         return {"": frames}  # MR takes the odd and the even slices of one scan in turn
-    for word, key in keys.items():
-        passes = _grouped(frames, key)
-        spans_mm = np.array([_heights_mm(one_pass, frames[0])[[0, -1]] for one_pass in passes])
-        shared_mm = spans_mm[:, 1].min() - spans_mm[:, 0].max()
-        is_named = all(key(one_pass[0]).isdecimal() for one_pass in passes)
-        if len(passes) > 1 and is_named and shared_mm > 0.5 * np.ptp(spans_mm, axis=1).min() > 0:
+    for index, word in enumerate(PASSES):
+        passes = defaultdict(list)
+        for frame in frames:
+            passes[frame.image.passes[index]].append(frame)
+        if len(passes) > 1 and all(map(str.isdecimal, passes)) and _repeat_a_region(list(passes.values())):
             return {
-                f"-{word}-{key(one_pass[0])}{name}": part
-                for one_pass in sorted(passes, key=lambda one_pass: int(key(one_pass[0])))
-                for name, part in _passes(one_pass).items()
+                f"-{word}-{number}{name}": part
+                for number in sorted(passes, key=int)
+                for name, part in _passes(passes[number]).items()
             }
     return {"": frames}
+
+
+def _repeat_a_region(passes: list[list[Frame]]) -> bool:
+    """Whether each pass lies mostly within the longest, as phases do. Steps along the body follow one another."""
+    low_mm, high_mm = np.array([_heights_mm(one_pass, passes[0][0])[[0, -1]] for one_pass in passes]).T
+    longest = (high_mm - low_mm).argmax()
+    within_mm = np.minimum(high_mm, high_mm[longest]) - np.maximum(low_mm, low_mm[longest])
+    return bool((within_mm > 0.5 * (high_mm - low_mm)).all())
 
 
 def _heights_mm(frames: list[Frame], like: Frame | None = None) -> np.ndarray:

@@ -92,7 +92,10 @@ def study_of(scan: Scan, result: str) -> Study:
     )
     images = {frame.file: frame.image for frame in series.frames}
     instance_uids = {file: usable("SOPInstanceUID", image.instance_uid) for file, image in images.items()}
+    if len(set(instance_uids.values())) < len(instance_uids):  # each slice must have its own
+        irregular["SOPInstanceUID"] = True
     source.StudyInstanceUID = "2.25.0"  # checked above
+    source.SOPClassUID = series.frames[0].image.kind  # it may be in the file's meta information alone
     attributes, dropped = _valid_attributes(source)
     attributes.StudyInstanceUID = study_uid
     repairs = {

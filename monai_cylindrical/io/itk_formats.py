@@ -20,7 +20,6 @@ class ItkFile:
     def __init__(self, path: Path, reader_name: str) -> None:
         import SimpleITK
 
-        SimpleITK.ProcessObject.SetGlobalWarningDisplay(False)  # it prints straight to the terminal
         self._reader = SimpleITK.ImageFileReader()
         self._reader.SetImageIO(reader_name)
         with _itk_errors("damaged header"), _spelled_for_itk(path) as name:
@@ -71,10 +70,18 @@ def voxel_file(header_file: Path, named: str) -> Path:
 
 @contextmanager
 def _itk_errors(cause: str) -> Iterator[None]:
+    """Its errors become ours. Its warnings, which it prints straight to the terminal, are off meanwhile."""
+    from SimpleITK import ProcessObject
+
+    was_showing = ProcessObject.GetGlobalWarningDisplay()
+    ProcessObject.GlobalWarningDisplayOff()
     try:
         yield
     except RuntimeError as error:
         raise InputError(f"{cause}: {str(error).strip().splitlines()[-1].removeprefix('sitk::ERROR: ')}") from None
+    finally:
+        if was_showing:  # otherwise another thread may have turned them off, and will turn them on
+            ProcessObject.GlobalWarningDisplayOn()
 
 
 @contextmanager

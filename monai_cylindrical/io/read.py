@@ -84,7 +84,7 @@ def checked(scan: Scan, modality: Modality | None) -> Scan:
         is_declared = declared == "CT" and scan.intercept <= -1000
         check_hounsfield(scan := fill_bright_padding(scan, AIR_HU), is_declared=is_declared)
     elif declared != "MR":
-        check_mr(scan)
+        notes += check_mr(scan)
     if _is_default(scan.ras_from_ijk):
         notes.append(
             "its transform is the default, unturned and at the origin; if the true one was lost, sides may be wrong"

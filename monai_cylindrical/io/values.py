@@ -12,6 +12,7 @@ _PADDING_BELOW_HU = -1500
 _SAMPLES_PER_AXIS = 24
 _FEWEST_MR_VALUES = 32
 _MOST_SATURATED = 0.025  # bone fills the top of a window; MR is often clipped too, at its 99th percentile or above
+_LEAST_CLIPPED_AIR = 0.3  # of a CT's voxels, those that a window puts at its lowest value
 
 
 def check_hounsfield(scan: Scan, *, is_declared: bool = False) -> None:
@@ -55,21 +56,26 @@ def check_hounsfield(scan: Scan, *, is_declared: bool = False) -> None:
     )
 
 
-def check_mr(scan: Scan) -> None:
-    """Refuse a mask, and CT in any unit as far as its values show it. MR has no unit, so any other values pass."""
+def check_mr(scan: Scan) -> tuple[str, ...]:
+    """Refuse a mask, and CT in any unit as far as its values show it. MR has no unit, so any other values pass.
+
+    Returns a note if they may as well be clipped CT as MR whose background and brightest voxels were clipped.
+    """
     sample = _sample(scan)
     if len(np.unique(sample)) < _FEWEST_MR_VALUES:
         raise InputError("not MR: it holds only a few different values, as a mask does")
     above_floor = sample[sample > sample.min()]
     if _has_one_tissue(sample) or _has_one_tissue(above_floor):  # the lowest value may be padding
         raise InputError("not MR: nearly all of the body has one value beside that of air, as in CT")
-    is_saturated = np.count_nonzero(sample == sample.max()) > _MOST_SATURATED * len(above_floor)
-    if is_saturated and len(above_floor) < 0.8 * len(sample):
+    saturated, at_floor = np.count_nonzero(sample == sample.max()), 1 - len(above_floor) / len(sample)
+    if saturated > _MOST_SATURATED * len(above_floor) and at_floor > 0.2:
         raise InputError("not MR: its values pile up at both ends, as in CT that was clipped to a window")
     try:
         check_hounsfield(scan)
     except InputError:
-        return
+        if saturated > 2 and at_floor > _LEAST_CLIPPED_AIR:
+            return ("its values are clipped at both ends, as in CT that was windowed: check that it is MR",)
+        return ()
     raise InputError("not MR: its values are Hounsfield units, so it is CT")
 
 

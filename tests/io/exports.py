@@ -28,10 +28,24 @@ def without(keyword):
     return slices
 
 
+def without_class():
+    slices = sound()
+    for one in slices:
+        del one.SOPClassUID
+    return slices
+
+
 def jittered():
     slices = sound()
     for one in slices[::2]:
         one.ImageOrientationPatient[1] = 1e-6
+    return slices
+
+
+def with_uids_for_each_slice():
+    slices = sound()
+    for k, one in enumerate(slices):
+        one.StudyInstanceUID, one.SeriesInstanceUID = f"1.3.{k}", f"1.5.{k}"
     return slices
 
 
@@ -60,6 +74,9 @@ EXPORTS = {
     "geometry per frame": (with_geometry_per_frame, ""),
     "two multi-frame files": (lambda: [multi_frame(sound()[:7]), multi_frame(sound()[7:])], ""),
     "a gap": (lambda: sound()[:6] + sound()[7:], ""),
+    "UIDs for each slice": (with_uids_for_each_slice, ""),
+    "one UID for all slices": (lambda: sound(SOPInstanceUID="1.9"), "repeats the series' SOPInstanceUID"),
+    "its class in the meta information alone": (without_class, ""),
     "lossy": (lambda: sound(LossyImageCompression="01", SeriesNumber=None, PatientIdentityRemoved="YES"), ""),
     "zero dates": (lambda: sound(StudyDate="00000000", PatientBirthDate="20230231", StudyTime="99"), "StudyDate"),
     "odd values": (lambda: sound(PatientSex="U", AccessionNumber="A" * 40, PatientAge="40"), "PatientSex"),

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from pydicom import uid
 
 from monai_cylindrical.io.dicom import dicom_tags
+from monai_cylindrical.io.discover import find_scans
 from monai_cylindrical.io.read import read_scan, read_volume
 from tests.io.scan_files import (
     assert_refused,
@@ -295,6 +296,59 @@ def test_acquisitions_that_follow_one_another_are_one_scan(tmp_path):
     assert not scan.notes
 
 
+def acquisitions(*spans):
+    """The same body in several acquisitions of one series, each a little brighter than the last."""
+    return [
+        one
+        for number, span in enumerate(spans)
+        for one in dicom_slices(like(RAMP, RAMP.voxels + number), AcquisitionNumber=number + 1)[slice(*span)]
+    ]
+
+
+@pytest.mark.parametrize("shift_mm", [0, 0.4])
+def test_acquisitions_that_overlap_a_little_are_one_scan(tmp_path, shift_mm):
+    slices = acquisitions((0, 17), (14, 30))
+    for one in slices[17:]:
+        one.ImagePositionPatient[2] -= shift_mm
+    scan = read_volume(write_dicom(tmp_path, slices))
+    np.testing.assert_allclose(scan.hounsfield(), RAMP.voxels + (np.arange(30) >= 17), atol=5 * shift_mm)
+    assert scan.notes[0] == "left out 3 of its slices, where one acquisition overlaps the next"
+
+
+def test_phases_that_cover_different_parts_of_the_longest_are_each_a_scan(tmp_path):
+    scans = find_scans([write_dicom(tmp_path, acquisitions((18, 30), (0, 30), (0, 10)))])
+    assert [read_volume(scan).voxels.shape[2] for scan in scans] == [12, 30, 10]
+
+
+def test_a_damaged_file_of_another_series_is_noted_and_does_not_refuse_this_one(tmp_path):
+    scan = read_scan(write_dicom(tmp_path, picture(9, without=GEOMETRY[2:]) + dicom_slices(SCAN)))
+    assert_same_anatomy(scan, SCAN)
+    assert scan.notes == ("left out 1 damaged file",)
+
+
+def test_stacks_that_differ_only_in_size_are_found_and_no_message_holds_their_description(tmp_path):
+    stacks = (SCAN, like(SCAN, SCAN.voxels[:40]))
+    write_dicom(tmp_path, [one for scan in stacks for one in dicom_slices(scan, SeriesDescription="Smith")])
+    assert [scan.name for scan in find_scans([tmp_path])] == ["series-1-part-1", "series-1-part-2"]
+    assert_refused(read_scan, tmp_path, "series-1-part-1 (CT, 14 slices)")
+
+
+@pytest.mark.parametrize("series_uid", ["", "1.5"])
+def test_two_patients_in_a_zip_are_not_stacked_though_their_series_have_one_uid(tmp_path, series_uid):
+    for k in range(2):
+        scan = like(SCAN, affine=nib.affines.from_matvec(np.eye(3), (0, 0, 170 * k)) @ SCAN.ras_from_ijk)
+        slices = dicom_slices(scan, SeriesInstanceUID=series_uid, StudyInstanceUID=series_uid and f"1.3.{k}")
+        write_dicom(tmp_path / f"both/{k}", slices)
+    scans = find_scans([shutil.make_archive(tmp_path / "both", "zip", tmp_path / "both")])
+    assert [read_scan(scan).voxels.shape for scan in scans] == [SCAN.voxels.shape] * 2
+
+
+def test_a_disk_s_own_folders_are_not_searched(tmp_path):
+    for name in ("$RECYCLE.BIN", "lost+found", "ct"):
+        write_dicom(tmp_path / name, dicom_slices(SCAN)[:2])
+    assert find_scans([tmp_path]) == [tmp_path / "ct"]
+
+
 def test_tags_come_from_a_scan_or_its_path(tmp_path):
     write_dicom(tmp_path, picture(9, PatientID="x") + dicom_slices(SCAN, PatientID="7", StudyDate="20240229"))
     expected = dict(patient_id="7", study_date="2024-02-29", series_description="", study_uid="", series_uid="1.2.1")
@@ -303,20 +357,28 @@ def test_tags_come_from_a_scan_or_its_path(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
-def test_values_that_break_the_standard_print_nothing(tmp_path):
+def test_values_that_break_the_standard_print_nothing_in_a_command(tmp_path):
     tags = dict(SpecificCharacterSet="ISO IR 100", SeriesInstanceUID="1.02.x", SeriesDescription="long " * 20)
     write_dicom(tmp_path / "ct", dicom_slices(SCAN, PatientName="Smith", StudyID="S" * 20, **tags))
-    code = (
-        "import logging, sys; logging.basicConfig();"
-        "from monai_cylindrical.io import dicom_seg, read, rtstruct;"
-        "from monai_cylindrical.segmentation.prediction import Prediction;"
-        "scan = read.read_scan(sys.argv[1] + '/ct');"
-        "empty = Prediction(0 * scan.voxels.astype('u1'), {1: 'a'}, {});"
-        "dicom_seg.write_dicom_seg(sys.argv[1] + '/seg', empty, scan);"
-        "rtstruct.write_rtstruct(sys.argv[1] + '/rt', empty, scan)"
-    )
+    code = """
+import logging, sys, warnings
+from monai_cylindrical.commands.quiet import quiet_libraries
+logging.basicConfig()
+from monai_cylindrical.io import dicom_seg, read, rtstruct
+from monai_cylindrical.segmentation.prediction import Prediction
+with quiet_libraries():
+    scan = read.read_scan(sys.argv[1] + '/ct')
+    empty = Prediction(0 * scan.voxels.astype('u1'), {1: 'a'}, {})
+    dicom_seg.write_dicom_seg(sys.argv[1] + '/seg', empty, scan)
+    rtstruct.write_rtstruct(sys.argv[1] + '/rt', empty, scan)
+print('after', file=sys.stderr)
+import pydicom
+pydicom.dcmread(sys.argv[1] + '/ct/IM000').StudyID
+"""
     done = subprocess.run([sys.executable, "-c", code, tmp_path], capture_output=True, text=True)
-    assert (done.returncode, done.stdout + done.stderr) == (0, "")
+    during, after = (done.stdout + done.stderr).split("after\n", 1)
+    assert (done.returncode, during) == (0, "")
+    assert "UserWarning" in after and "WARNING:pydicom" in after  # a program's own settings are as they were
 
 
 def numbered(slices):

@@ -10,7 +10,7 @@ import SimpleITK
 
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.io.read import read_scan, read_volume, scan_from_array
-from tests.io.scan_files import assert_refused, like, phantom, write_nifti
+from tests.io.scan_files import assert_refused, like, phantom, write_itk, write_nifti
 
 SCAN, LABELS = phantom()
 HU, AFFINE = SCAN.hounsfield(), SCAN.ras_from_ijk
@@ -120,6 +120,17 @@ def test_real_mr_and_real_ct_are_told_apart(real_data):
     assert_no_form_of_ct_passes_as_mr(
         read_scan(real_data / "unlabelled/patient002_contrast.nii.gz").hounsfield(np.s_[::4, ::4])
     )
+
+
+def test_real_ct_with_too_little_bone_to_be_refused_as_mr_is_named(real_data):
+    hounsfield = read_scan(real_data / "unlabelled/patient009_unenhanced.nii.gz").hounsfield()
+    assert "check that it is MR" in scan_from_array(hounsfield.clip(-125, 275) + 125, AFFINE, modality="MR").notes[0]
+    assert "check that" not in " ".join(read_scan(real_data / "mr/train/images/chaos_01.nii.gz", "MR").notes)
+
+
+def test_itk_s_warnings_stay_on_for_the_program_that_calls_us(tmp_path):
+    read_scan(write_itk(tmp_path / "x.mha", SCAN))
+    assert SimpleITK.ProcessObject.GetGlobalWarningDisplay()
 
 
 def test_an_array_is_shared_if_it_can_be_and_never_changed():
