@@ -1,6 +1,7 @@
 """What `evaluate` scores, a model or a folder of label maps, and how its classes match the data set's."""
 
 import json
+import logging
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -19,6 +20,8 @@ from monai_cylindrical.datasets.pairing import pair
 from monai_cylindrical.errors import InputError, naming
 from monai_cylindrical.io.discover import scan_name
 from monai_cylindrical.scan import Modality, Scan
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,7 @@ class Match:
                 " To score only those that both have, name them with --classes"
             )
         # Each class of a label map is read, so that an id without a name is noticed. Masks are read only if scored.
-        in_labels = {label: name for label, name in own.items() if data_set.has_ids or label in ids.values()}
+        in_labels = own if data_set.has_ids else parse_classes([own[label] for label in own if label in ids.values()])
         return cls(scored, in_labels, labelling)
 
     def reference(self, labels: np.ndarray) -> np.ndarray:
@@ -75,6 +78,8 @@ class ModelContestant:
         if data_set.classes:
             self.match = Match.by_name(self.model.classes, data_set, labelling)
         else:
+            if data_set.unread_names:
+                logger.warning("%s: not read, so the labels are taken to have the model's ids", data_set.unread_names)
             self.match = Match(self.model.classes, model.classes, labelling)
 
     def labels(self, case: Case, scan: Scan) -> np.ndarray:
@@ -102,6 +107,7 @@ class StoredContestant:
         if named := own or data_set.classes:
             with naming(folder if own else data_set.name):
                 scored = pick_classes(named, classes) if classes else named
+                scored = scored if self.has_ids else parse_classes(list(scored.values()))
             by_id = Match(scored, named, labelling)
             self.match = Match.by_name(scored, data_set, labelling) if data_set.classes else by_id
         else:

@@ -42,6 +42,8 @@ _MODALITIES = {
     "ultrasound": re.compile(r"us|ultrasound"),
 }
 _MOST_BYTES = 2**26
+_NAMES_FILE = re.compile(r"(?i)(?:dataset|(?:.*[-_ ])?(?:label|class).*)\.(?:json|ya?ml|txt|csv|tsv|ctbl|label|xml)")
+_PART_WORD = re.compile(r"(?<![a-z])(?:train(?:ing)?|val(?:id|idation)?|test(?:ing)?|hold.?out)(?![a-z])")
 _OTHER_TOOLS = ("datasetdescription", "datasetfingerprint")  # of BIDS and nnU-Net; neither names classes or cases
 
 
@@ -61,8 +63,13 @@ class Description:
 
 
 def part_named(name: object) -> Part | None:
-    """The part of a data set that a key or a folder's name stands for."""
-    return next((part for part, keys in _PARTS.items() if _plain(name) in keys), None)
+    """The part of a data set that a split or a folder's name stands for.
+
+    >>> part_named("Val"), part_named("test_set"), part_named("testis")
+    ('validation', 'test', None)
+    """
+    word = re.sub(r"(?:data)?(?:sets?)?$", "", _plain(name))
+    return next((part for part, keys in _PARTS.items() if word in keys), None)
 
 
 def find_description(folder: Path) -> Path | None:
@@ -73,6 +80,12 @@ def find_description(folder: Path) -> Path | None:
         names = ", ".join(file.name for file in found)
         raise InputError(f"{folder}: it has several descriptions ({names}): give one as the data set")
     return found[0] if found else None
+
+
+def find_unread_names(folder: Path, description: Path | None) -> Path | None:
+    """A file that is no description for us, but whose name says that it names the classes, such as `labels.txt`."""
+    named = (file for file in visible(folder) if _NAMES_FILE.fullmatch(file.name) and file.is_file())
+    return next((file for file in named if file != description), None)
 
 
 def read_description(path: Path) -> Description:
@@ -147,7 +160,8 @@ def _refuse_unread(content: Mapping[str, Any], has_classes: bool) -> None:
         nested = list(value.values()) if isinstance(value, dict) else []
         is_misspelt = isinstance(value, list | dict) and get_close_matches(_plain(key), _KEYS, cutoff=0.8)
         holds_more = isinstance(value, dict) and any(_plain(inner) in _KEYS for inner in value)
-        may_be_cases = any(map(_lists_cases, [value, *nested]))
+        lists_a_part = isinstance(value, list) and _PART_WORD.search(key.casefold())
+        may_be_cases = lists_a_part or any(map(_lists_cases, [value, nested, *nested]))
         may_be_classes = re.search(r"label|class|organ(?!i)|structure|^\d+$|^background$", _plain(key)) or (
             nested and any(all(str(each).isdecimal() for each in column) for column in (value, nested))
         )

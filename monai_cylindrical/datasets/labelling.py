@@ -23,7 +23,7 @@ class Labelling:
             Those with an organ are complete, even beside `scribbled_background`.
         other_labels: "background" if ids that no class has are background. Otherwise they are refused.
         empty_labels: "background" if an empty label means a scan without any of the classes. Otherwise one is refused
-            where all other labels hold several.
+            unless the labels are sparse.
     """
 
     ignore: int | None = None

@@ -94,6 +94,13 @@ def names_in(label: Label) -> list[str] | None:
     return segment_names(Path(label)) or None
 
 
+def holds_other_labels(label: Label, classes: Classes) -> bool:
+    """Of a label without any of the classes, whether somebody drew other structures in it."""
+    if (names := names_in(label)) is not None:
+        return any(class_id(name, classes) is None for name in names)
+    return not isinstance(label, Mapping) and bool(_whole_numbers(read_stored(Path(label)))[1] - set(classes))
+
+
 def dicom_labels(path: Path) -> list[Path]:
     """The RTSTRUCT and DICOM SEG files in a folder, or the file itself if it is one."""
     if not (files := list(filter(is_dicom, visible(path) if path.is_dir() else [path]))):

@@ -2,24 +2,35 @@
 
 import logging
 import os
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from monai_cylindrical.classes import Classes, name_key, parse_classes
-from monai_cylindrical.datasets.description import Description, Part, find_description, part_named, read_description
+from monai_cylindrical.classes import Classes, name_key
+from monai_cylindrical.datasets.description import (
+    Description,
+    Part,
+    find_description,
+    find_unread_names,
+    part_named,
+    read_description,
+)
 from monai_cylindrical.datasets.labels import Case, names_in
 from monai_cylindrical.datasets.pairing import case_folders, dicom_cases, pair, warn_of_lone_labels
-from monai_cylindrical.errors import InputError, naming
-from monai_cylindrical.io.discover import extension, scan_name, scans_under, visible, why_no_scan
+from monai_cylindrical.errors import InputError
+from monai_cylindrical.io.discover import on_disk, scan_name, scans_under, visible, why_no_scan
 
 logger = logging.getLogger(__name__)
 
 Source = str | Path | Sequence[Case]
 """A data set: a folder, a datalist, or the cases themselves."""
 
-_FOLDERS = (("images", "labels"), ("imagestr", "labelstr"), ("images", "masks"))
+_IMAGES = re.compile(r"images?|imgs?|scans|volumes")
+_LABELS = ("labels", "label", "masks", "mask", "segmentations")  # the first that is there is taken
+_SHORT_PARTS = {"": "training", "tr": "training", "va": "validation", "ts": "test"}  # as in imagesTs
+_WITHOUT_LABEL = {"image", "patient"}  # all that such a case has
 _NO_CLASS = ("", "background", "ignore")
 
 
@@ -34,6 +45,7 @@ class DataSet:
         has_ids: whether it also gives their ids. If not, they are the names of masks or segments in sorted order.
         ignore: the id of unlabelled voxels, if the data set names one as nnU-Net does.
         modality: what its description says that the scans are.
+        unread_names: if it has no `classes`, a file that seems to name them in a form that we do not read.
     """
 
     cases: list[Case]
@@ -44,6 +56,7 @@ class DataSet:
     ignore: int | None = None
     modality: str | None = None
     name: str = "the listed cases"
+    unread_names: Path | None = None
 
     @property
     def to_score(self) -> list[Case]:
@@ -70,11 +83,14 @@ def find_dataset(source: Source) -> DataSet:
     described = read_description(listing) if listing else Description()
     listed = described.parts
     root = path if path.is_dir() else None if any(listed.values()) else path.parent
-    parts = _combine(_lying_in(root, bool(listed.get("training"))) if root else {}, listed, listing)
-    if root and (folders := _image_and_label_folders(root)):
-        warn_of_lone_labels(folders[1], [case for cases in parts.values() for case in cases])
-    training, validation = parts["training"], parts["validation"]
-    test = [case for case in parts["test"] if "label" in case]
+    lying = _lying_in(root, bool(listed.get("training"))) if root else {}
+    parts = _combine(lying, listed, listing)
+    if root:
+        every_case = [case for cases in (*lying.values(), *parts.values()) for case in cases]
+        for folder in (root, *_part_folders(root)):
+            for _, labels in _image_and_label_folders(folder):
+                warn_of_lone_labels(labels, every_case)
+    training, validation, test = parts["training"], parts["validation"], _labelled(parts["test"])
     if not (training or validation or test):
         raise InputError(
             f"{path}: no labelled scans found; expected images/ and labels/, imagesTr/ and labelsTr/, a folder for"
@@ -84,10 +100,19 @@ def find_dataset(source: Source) -> DataSet:
     for case in parts["test"]:
         if trained & {_place(case), case.get("patient")}:
             raise InputError(f"{listing}: {case['image']} or its patient is listed both for training and for testing")
-    with naming(path):
-        classes = described.classes or _mask_classes(training + validation + test)
+    classes = described.classes or _mask_classes(training + validation + test)
     has_ids, name = bool(described.classes), str(listing or path)
-    return DataSet(training, validation, test, classes, has_ids, described.ignore, described.modality, name)
+    unread = find_unread_names(path, listing) if path.is_dir() and not classes else None
+    return DataSet(training, validation, test, classes, has_ids, described.ignore, described.modality, name, unread)
+
+
+def _labelled(test: list[Case]) -> list[Case]:
+    """Test cases often come without labels. Where only some do, those are named."""
+    if all(case.keys() <= _WITHOUT_LABEL for case in test):
+        return []
+    for case in (case for case in test if case.keys() <= _WITHOUT_LABEL):
+        logger.warning("%s: left out, as it is a test case without a label", case["image"])
+    return [case for case in test if not case.keys() <= _WITHOUT_LABEL]
 
 
 def _lying_in(root: Path, has_training_list: bool) -> dict[Part, list[Case]]:
@@ -95,7 +120,7 @@ def _lying_in(root: Path, has_training_list: bool) -> dict[Part, list[Case]]:
     cases = _paired_cases(root)
     if not has_training_list and not _is_studies(root):
         cases = cases or case_folders([folder for folder in _subfolders(root) if not part_named(folder.name)])
-        for folder in (folder for folder in _subfolders(root) if part_named(folder.name)):
+        for folder in _part_folders(root):
             if inner := find_description(folder):
                 raise InputError(f"{inner}: put this description in {root}, or give {folder} as the data set")
             cases += _paired_cases(folder) or case_folders(_subfolders(folder))
@@ -105,8 +130,9 @@ def _lying_in(root: Path, has_training_list: bool) -> dict[Part, list[Case]]:
             cases = exported if len(exported) > labelled else cases
     parts: dict[Part, list[Case]] = {}
     for case in cases:
-        named = (part_named(name) for name in Path(case["image"]).relative_to(root).parts[:-1])
-        parts.setdefault(next(filter(None, named), "training"), []).append(case)
+        folders = Path(case["image"]).relative_to(root).parts[:-1]
+        named = (part_named(name) or _part_of_images(name) for name in folders)
+        parts.setdefault(next((part for part in named if part and part != "training"), "training"), []).append(case)
     return parts
 
 
@@ -114,25 +140,43 @@ def _subfolders(folder: Path) -> list[Path]:
     return list(filter(Path.is_dir, visible(folder)))
 
 
+def _part_folders(root: Path) -> list[Path]:
+    return [folder for folder in _subfolders(root) if part_named(folder.name)]
+
+
+def _part_of_images(name: str) -> Part | None:
+    """The part of a data set that a folder of scans holds, going by its name.
+
+    >>> _part_of_images("images"), _part_of_images("imagesTs"), _part_of_images("val_images"), _part_of_images("ts")
+    ('training', 'test', 'validation', None)
+    """
+    rest, count = _IMAGES.subn("", name.casefold())
+    return part_named(_SHORT_PARTS.get(rest.strip("-_ "), rest)) if count == 1 else None
+
+
 def _is_studies(root: Path) -> bool:
     """Whether it is a folder of MONAI Label's."""
     return (root / "labels" / "final").is_dir()
 
 
-def _image_and_label_folders(root: Path) -> tuple[Path, Path] | None:
+def _image_and_label_folders(root: Path) -> list[tuple[Path, Path]]:
+    """Pairs such as `images` and `labels`, or `imagesTs` and `labelsTs`."""
     if _is_studies(root):
-        return root, root / "labels" / "final"
-    folders = {entry.name.casefold(): entry for entry in _subfolders(root)}
-    return next(((folders[one], folders[other]) for one, other in _FOLDERS if {one, other} <= set(folders)), None)
+        return [(root, root / "labels" / "final")]
+    folders, pairs = {entry.name.casefold(): entry for entry in _subfolders(root)}, []
+    for name in filter(_part_of_images, folders):
+        twins = (folders.get(_IMAGES.sub(word, name)) for word in _LABELS)
+        if labels := next(filter(None, twins), None):
+            pairs.append((folders[name], labels))
+    return pairs
 
 
 def _paired_cases(root: Path) -> list[Case]:
-    if not (folders := _image_and_label_folders(root)):
-        return []
-    images, labels = folders
-    scans = [scan for scan in scans_under(images) if not scan.is_relative_to(root / "labels") and not why_no_scan(scan)]
-    names = [Path(*scan.relative_to(images).parts[:-1], scan_name(scan)) for scan in scans]
-    cases = pair(scans, names, labels)
+    cases = []
+    for images, labels in _image_and_label_folders(root):
+        found = scans_under(images)
+        scans = [scan for scan in found if not scan.is_relative_to(root / "labels") and not why_no_scan(scan)]
+        cases += pair(scans, [Path(*scan.relative_to(images).parts[:-1], scan_name(scan)) for scan in scans], labels)
     return [case for case in cases if len(case) > 1 or not _is_studies(root)]  # most studies still wait for a label
 
 
@@ -144,9 +188,7 @@ def _combine(
     parts: dict[Part, list[Case]] = {"training": [], "validation": [], "test": []}
     for part, cases in listed.items():
         for case in cases:
-            # The first nnU-Net lists each image without the `_0000` that its file has.
-            image, end = _place(case), extension(_place(case))
-            twin = in_folder.get(image) or in_folder.get(image.parent / f"{image.name.removesuffix(end)}_0000{end}")
+            twin = in_folder.get(_place(case)) or _meant_by(_place(case), in_folder, listing)
             parts[part].append((case if "label" in case else twin | case) | {"image": twin["image"]} if twin else case)
     taken = {_place(case) for cases in parts.values() for case in cases}
     chooses = any(_place(case) in in_folder for case in parts["training"])
@@ -157,6 +199,26 @@ def _combine(
             else:
                 parts[part].append(case)
     return parts
+
+
+def _meant_by(image: Path, in_folder: dict[Path, Case], listing: Path | None) -> Case | None:
+    """The case in the folder that a listed path stands for, though it is not the path of its scan.
+
+    The first nnU-Net lists each image without the `_0000` that its file has, and people list bare names.
+    """
+    if not listing or image.is_file():
+        return None
+    if on_disk(image).exists():  # a case's folder, as in KiTS
+        meant = [case for place, case in in_folder.items() if place.parent == image]
+    else:
+        name, is_bare = scan_name(image), image.parent == _place({"image": listing}).parent
+        alike = (
+            place for place in in_folder if place.name.startswith(name) and (is_bare or place.parent == image.parent)
+        )
+        meant = [in_folder[place] for place in alike if scan_name(place) in (name, f"{name}_0000")]
+    if len(meant) > 1:
+        raise InputError(f"{listing}: {image.name!r} could mean {meant[0]['image']} or {meant[1]['image']}")
+    return meant[0] if meant else None
 
 
 def _place(case: Case) -> Path:
@@ -172,4 +234,4 @@ def _mask_classes(cases: list[Case]) -> Classes | None:
                 return None
             names.update(own)
     spellings = {name_key(name): name for name in sorted(names) if name.strip().casefold() not in _NO_CLASS}
-    return parse_classes(list(spellings.values())) if spellings else None
+    return dict(enumerate(spellings.values(), start=1)) or None  # a hospital's may be more than 255, to pick from

@@ -10,8 +10,8 @@ import numpy as np
 
 from monai_cylindrical.classes import Classes
 from monai_cylindrical.datasets.labelling import Labelling
-from monai_cylindrical.datasets.labels import Case, read_case
-from monai_cylindrical.datasets.outliers import Summary, doubts, empty_labels
+from monai_cylindrical.datasets.labels import Case, holds_other_labels, read_case
+from monai_cylindrical.datasets.outliers import Summary, doubts
 from monai_cylindrical.datasets.patients import Marks, fingerprint, name_and_visit, patient_marks
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.scan import Modality, Scan
@@ -26,6 +26,7 @@ class _Loaded:
     image: str
     marks: Marks
     summary: Summary | None = None
+    is_blank: bool = False  # its label holds nothing, not even structures that are no class
     prepared: Any = None
     problem: str | None = None
 
@@ -60,6 +61,7 @@ def load_cases(
                 logger.warning("%s: %s", loaded.image, note)
             loaded.marks["voxels"] = fingerprint(scan)
             loaded.summary = Summary.of(scan, labels)
+            loaded.is_blank = not loaded.summary.ids and not holds_other_labels(case["label"], classes)
             loaded.prepared = prepare(scan, labels)
         except InputError as error:
             loaded.problem = str(error)
@@ -85,7 +87,8 @@ def load_cases(
 def _odd_labels(loaded: list[_Loaded], classes: Classes, labelling: Labelling) -> list[str]:
     """Warn of the doubtful ones, and return a line for each that is refused."""
     summaries = {case.image: case.summary for case in loaded if case.summary}
-    empty = empty_labels(summaries, classes, labelling)
+    may_be_blank = labelling.sparse or labelling.empty_labels or not any(each.ids for each in summaries.values())
+    empty = [] if may_be_blank else [case.image for case in loaded if case.is_blank]
     for image, note in doubts(summaries, classes, labelling):
         if image not in empty:
             logger.warning("%s: %s", image, note)

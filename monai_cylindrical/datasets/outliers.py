@@ -34,16 +34,6 @@ class Summary:
         return cls(label_ids(labels), centres_mm)
 
 
-def empty_labels(summaries: Mapping[str, Summary], classes: Classes, labelling: Labelling) -> list[str]:
-    """The scans whose labels were plainly never drawn. A patient may lack one organ, but hardly all of several."""
-    drawn = [summary.ids for summary in summaries.values() if summary.ids]
-    if labelling.sparse or labelling.empty_labels or labelling.other_labels or not drawn:
-        return []
-    if min(len(ids & set(classes)) for ids in drawn) < 2:
-        return []
-    return [image for image, summary in summaries.items() if not summary.ids]
-
-
 def doubts(summaries: Mapping[str, Summary], classes: Classes, labelling: Labelling) -> Iterator[tuple[str, str]]:
     """A scan and a note for each label that may be right, but differs from most."""
     held = {label: sum(label in summary.ids for summary in summaries.values()) for label in classes}

@@ -130,6 +130,8 @@ def _is_label(entry: Path, folder: Path) -> bool:
 
 
 def _case(image: Path, labels: list[Path]) -> Case:
+    if len(labels) > 1 and labels == dicom_labels(labels[0].parent):  # as a SEG for each organ
+        labels = [labels[0].parent]
     if len(labels) > 1:
         return {"image": str(image), "problem": f"it has several labels: {', '.join(map(str, labels))}"}
     return {"image": str(image), "label": str(labels[0])} if labels else {"image": str(image)}

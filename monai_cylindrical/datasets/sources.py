@@ -93,6 +93,13 @@ def _classes(data_sets: list[DataSet], given: Names | None, default: Names | Non
             with naming(described.name):
                 return pick_classes(described.classes, given)
         return parse_classes(given or described.classes)
+    if not given and (unread := data_sets[0].unread_names):
+        raise InputError(
+            f"{unread}: it seems to name the classes, but cannot be read as a description: put the names under 'labels'"
+            " in a dataset.json, or pass classes, such as 'liver, spleen' for 1 and 2"
+        )
+    if not given and len(found := data_sets[0].classes or {}) >= UNLABELLED:
+        raise InputError(f"{data_sets[0].name}: its labels have {len(found)} different names: pick some with classes")
     if not (names := given or data_sets[0].classes or default):
         raise InputError("the data set does not name its classes: pass classes, such as 'liver, spleen' for 1 and 2")
     return parse_classes(names)

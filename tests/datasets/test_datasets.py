@@ -38,6 +38,7 @@ def problems(*arguments):
 
 LAYOUTS = {
     "plain": ("images/c{}.nii.gz", "labels/c{}.nii"),
+    "BTCV": ("img/img000{}.nii", "label/label000{}.nii"),
     "capitals": ("Images/c{}.nii", "LABELS/c{}.nii"),
     "named by role": ("images/volume-{}.nii", "labels/segmentation-{}.nii"),
     "nested": ("images/site{}/a.nii", "labels/site{}/a_seg.nii"),
@@ -221,7 +222,9 @@ def test_two_phases_of_one_number_in_two_folders_are_named(tmp_path, caplog):
     assert "001_ven.nii: it validates, but may be of the same patient" in caplog.text
 
 
-@pytest.mark.parametrize("form", ["{}/images/{}.nii", "images/{}/{}.nii", "{}/{}/imaging.nii"])
+@pytest.mark.parametrize(
+    "form", ["{}/images/{}.nii", "images/{}/{}.nii", "{}/{}/imaging.nii", "{}_set/images/{}.nii", "{}_images/{}.nii"]
+)
 def test_cases_in_a_folder_named_val_or_test_do_not_train(tmp_path, form):
     images = [form.format(part, name) for part, name in (("train", "a"), ("Val", "b"), ("test", "c"))]
     cases = [write_case(tmp_path, x, x.replace("images", "labels").replace("imaging", "segmentation")) for x in images]
@@ -235,6 +238,21 @@ def test_a_label_without_a_scan_is_named(tmp_path, caplog):
     write_dicom(tmp_path / "labels", dicom_slices(phantom()[0])[:1])
     assert find_dataset(tmp_path).cases == [case]
     assert "b.nii: left out, as it is a label without a scan" in caplog.text and "kidney" not in caplog.text
+
+
+def test_nnunet_s_further_folders_are_set_aside(tmp_path, caplog):
+    cases = [write_case(tmp_path, f"images{x}/{x}_0000.nii", f"labels{x}/{x}.nii") for x in ("Tr", "Va", "Ts")]
+    write_nifti(tmp_path / "imagesTs/d_0000.nii", phantom()[0])
+    found = find_dataset(tmp_path)
+    assert [found.cases, found.validation, found.test] == [[case] for case in cases]
+    assert "d_0000.nii: left out, as it is a test case without a label" in caplog.text
+
+
+def test_a_label_without_a_scan_is_named_in_a_part_s_folder_too(tmp_path, caplog):
+    write_case(tmp_path, "train/images/a.nii", "train/labels/a.nii")
+    write_case(tmp_path, "train/images/a.nii", "train/labels/b.nii")
+    find_dataset(tmp_path)
+    assert "b.nii: left out, as it is a label without a scan" in caplog.text
 
 
 def test_masks_lend_no_ids_to_label_maps_beside_them(tmp_path):

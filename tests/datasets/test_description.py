@@ -3,6 +3,7 @@ import json
 import pytest
 
 from monai_cylindrical.datasets.layouts import find_dataset
+from monai_cylindrical.datasets.sources import Sources
 from monai_cylindrical.errors import InputError
 
 NAMES = {1: "spleen", 2: "liver"}
@@ -63,6 +64,8 @@ def test_names_are_found_in_each_form_and_file(data, content, name):
         ({"1": "liver"}, "'1' is not understood"),
         ({"dataset": {"labels": ["liver"]}}, "'dataset' is not understood"),
         ({"labels": ["liver"], "holdout": listed("a")}, "'holdout' is not understood"),
+        ({"labels": ["liver"], "test_cases": ["a"]}, "'test_cases' is not understood"),
+        ({"labels": ["liver"], "dataset": {"d": {"images": ["more/d.nii"]}}}, "'dataset' is not understood"),
         ({"training": listed("a"), "test": listed("a")}, "both for training and for testing"),
         ({"train": [listed("a")[0] | {"patient": 1}], "test": [listed("b")[0] | {"patient": "1"}]}, "its patient is"),
         ({"training": [listed("a")[0] | {"split": "later"}]}, "the split 'later'"),
@@ -84,6 +87,7 @@ def test_two_descriptions_are_refused(data):
     [
         ({"val": listed("b")}, ["ac", "b", ""]),
         ({"Train": listed("a"), "Validation": listed("b"), "test": listed("c")}, ["a", "b", "c"]),
+        ({"val": ["b.nii"], "test": ["c"]}, ["a", "b", "c"]),
         ({"test": ["images/c.nii", "imagesTs/e.nii"]}, ["ab", "", "c"]),
         ({"training": [*listed("a", "c"), listed("b")[0] | {"split": "val"}]}, ["ac", "b", ""]),
         ({"training": [{"image": "more/d.nii", "label": "more/d_seg.nii"}]}, ["dabc", "", ""]),
@@ -95,7 +99,17 @@ def test_listed_cases_go_where_they_are_listed(data, content, expected):
 
 def test_a_training_list_chooses_among_the_folder_s_scans_and_the_rest_are_named(data, caplog):
     assert parts(find(data, {"training": listed("a", "c")})) == ["ac", "", ""]
-    assert "b.nii: left out" in caplog.text
+    assert "b.nii: left out" in caplog.text and "without a scan" not in caplog.text
+
+
+@pytest.mark.parametrize("name", ["labels.json", "dataset.yaml", "class_names.txt"])
+def test_default_names_do_not_stand_in_for_a_file_of_names_that_is_not_read(data, name):
+    find(data, {"val": listed("a")})
+    assert Sources.find(data, default_classes="left kidney").classes == {1: "left kidney"}
+    (data / name).write_text('{"1": "liver",}')
+    with pytest.raises(InputError, match=f"{name}: it seems to name the classes"):
+        Sources.find(data, default_classes="left kidney")
+    assert Sources.find(data, classes="liver").classes == {1: "liver"}
 
 
 def test_a_datalist_that_was_typed_on_windows_gives_the_same_cases(data):

@@ -1,16 +1,21 @@
 """From a hospital's export, through `segment`, to labels that train and are scored."""
 
 import shutil
+from pathlib import Path
 
 import numpy as np
+import pydicom
 import pytest
 
 from monai_cylindrical import InputError, evaluate, segment
 from monai_cylindrical.datasets.labels import read_case
 from monai_cylindrical.datasets.loading import load_cases
 from monai_cylindrical.datasets.sources import Sources
+from monai_cylindrical.io.dicom_seg import write_dicom_seg
+from monai_cylindrical.io.dicom_study import dataset
+from monai_cylindrical.io.read import read_scan
 from tests.io.scan_files import dicom_slices, write_dicom
-from tests.stand_in import KIDNEYS, Threshold, blocks
+from tests.stand_in import KIDNEYS, Threshold, blocks, prediction_of
 
 PLACES = {
     "among the slices": ("p{}/ct", "p{}/ct/RS.1.dcm"),
@@ -54,4 +59,29 @@ def test_a_missing_structure_another_patient_s_and_two_versions_are_refused(tmp_
     shutil.copy(first["label"], folder / "again.dcm")
     with pytest.raises(InputError, match="hold 'Kidney_L': keep one"):
         read_case(first | {"label": folder}, KIDNEYS)
+    (folder / "again.dcm").rename(folder.parent / "again.dcm")
     assert "several labels" in Sources.find(tmp_path / "data").train[0]["problem"]
+
+
+def test_a_seg_for_each_organ_is_one_label(tmp_path):
+    image = write_dicom(tmp_path / "data/ct", dicom_slices(blocks()[0], FrameOfReferenceUID="1.4"))
+    for label, name in KIDNEYS.items():
+        write_dicom_seg(
+            tmp_path / f"data/seg/{label}.dcm",
+            prediction_of(np.uint8(blocks()[1] == label), {1: name}),
+            read_scan(image),
+        )
+    (case,) = Sources.find(tmp_path / "data").train
+    np.testing.assert_array_equal(read_case(case, KIDNEYS)[1], blocks()[1])
+
+
+def test_two_structures_can_be_picked_from_hundreds_of_names(tmp_path):
+    data = Path(export(tmp_path, "by name")[0]["label"]).parents[1]
+    structures = pydicom.dcmread(data / "labels/p0.dcm")
+    structures.StructureSetROISequence += [dataset(ROINumber=i, ROIName=f"CTV {i}") for i in range(10, 310)]
+    structures.save_as(data / "labels/p0.dcm")
+    assert Sources.find(data, classes="left kidney, right kidney").classes == KIDNEYS
+    with pytest.raises(InputError, match="302 different names"):
+        Sources.find(data)
+    for scored in ({"model": Threshold()}, {"predictions": data / "labels", "classes": "LKidney, RKidney"}):
+        assert [row["dice"] for row in evaluate(data, tmp_path / "scores", **scored)] == [1] * 4

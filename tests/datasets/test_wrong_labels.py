@@ -111,8 +111,15 @@ def test_a_patient_who_lacks_an_organ_is_named_but_trains(tmp_path, caplog):
     left = np.uint8(LABELS == 1)
     assert len(load(tmp_path, [LABELS, left, LABELS])) == 3
     assert "1.nii: its label lacks 'right kidney'" in caplog.text
-    assert len(load(tmp_path, [left, left, 0 * left], {1: "gallbladder"})) == 3
+    assert len(load(tmp_path, [LABELS, LABELS, LABELS - left], {1: "gallbladder"}, other_labels="background")) == 3
     assert "2.nii: its label holds none of the classes" in caplog.text
+
+
+@pytest.mark.parametrize("other_labels", [None, "background"])
+def test_an_empty_label_is_refused_however_few_classes_the_others_hold(tmp_path, other_labels):
+    left = np.uint8(LABELS == 1)
+    with pytest.raises(InputError, match=r"1\.nii: its label is empty"):
+        load(tmp_path, [left, 0 * left], {1: "a"}, other_labels=other_labels)
 
 
 def test_exchanged_ids_are_named_even_if_the_names_have_no_side(tmp_path, caplog):
