@@ -43,7 +43,9 @@ def _earlier_results(ledger: Ledger, names_done: set[str], covered: set[Path]) -
             error = f"{source}: {label_map.name} is not as it was when it was measured, so its volumes are left out"
             result = ScanResult(record.name, source, "failed", error=error, tags=result.tags)
         results[source.resolve()] = result
-    return list(results.values())
+    # A folder goes by its own path while it holds one series, and once it holds several, each has a path below it.
+    divided = {on_disk(source) for source in (*covered, *results) if on_disk(source) != source}
+    return [result for source, result in results.items() if source not in divided]
 
 
 def _earlier_failures(ledger: Ledger) -> list[ScanResult]:

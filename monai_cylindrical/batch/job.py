@@ -6,11 +6,10 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from monai_cylindrical import __version__
 from monai_cylindrical.batch.cohort import REPORTS
 from monai_cylindrical.batch.ledger import Ledger
 from monai_cylindrical.batch.outputs import label_map_name, notes_on_writing, writers_by_kind
-from monai_cylindrical.batch.records import Record, scan_digest
+from monai_cylindrical.batch.records import READER_VERSION, Record, scan_digest
 from monai_cylindrical.batch.segmenter import Segmenter
 from monai_cylindrical.errors import InputError, naming
 from monai_cylindrical.io.appearance import one_line
@@ -71,7 +70,7 @@ class Job:
             else:
                 with naming(self.source):
                     scan = checked(scan or read_stored(self.source), model.modality)
-                result = self._segment(scan, model, [digest, model_digest, __version__])
+                result = self._segment(scan, model, [digest, model_digest, READER_VERSION])
             return replace(result, source=self.source, tags=result.tags if self.with_tags else {})
         except Exception as error:
             line = failure_line(self.source, error)
@@ -85,7 +84,7 @@ class Job:
 
     def _finished(self, digest: str, model_digest: str) -> Record | None:
         record = Record.load(self.ledger, self.name)
-        if record and record.made_from == [digest, model_digest, __version__]:
+        if record and record.made_from == [digest, model_digest, READER_VERSION]:
             return record if record.has_intact(["label_map", *self.optional], self.ledger.folder) else None
         return None
 
@@ -107,7 +106,7 @@ class Job:
         prediction = model.predict(scan)
         measures = measure(prediction, scan)
         writers, failures = writers_by_kind(self.name, prediction, scan, measures), []
-        tags = dicom_tags(scan) if self.with_tags else None
+        tags, earlier_notes = dicom_tags(scan) if self.with_tags else None, []
         with self.ledger.staging() as stage:
             files = {"label_map": stage.add(writers["label_map"])}
             for kind in self.optional:
@@ -116,12 +115,14 @@ class Job:
                 except Exception as error:
                     failures.append(f"its {kind} output failed: {_cause(self.source, error)}")
             if earlier and earlier.made_from == made_from and earlier.files["label_map"] == files["label_map"]:
-                files, tags = earlier.files | files, tags or earlier.tags
+                files, tags, earlier_notes = earlier.files | files, tags or earlier.tags, earlier.notes
             elif label_map.exists() or earlier:
                 # Nothing of the old label map may stay beside the new one, even if this run is killed before its table.
                 outdated = {file for named in (earlier.files if earlier else {}).values() for file in named}
                 self.ledger.remove([*REPORTS, *outdated.difference(stage.files)])
-            notes = [*scan.notes, *notes_on_writing(self.optional, scan), *dict.fromkeys(stage.notes)]
+            notes = list(
+                dict.fromkeys([*scan.notes, *earlier_notes, *notes_on_writing(self.optional, scan), *stage.notes])
+            )
             record = Record(str(self.source.absolute()), made_from, files, measures, notes, tags)
             record.save(self.ledger)
         line = one_line(f"{self.source}: its label map is written, but {'; '.join(failures)}") if failures else None

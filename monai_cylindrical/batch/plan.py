@@ -20,7 +20,9 @@ def find_inputs(inputs: Sequence[Path]) -> list[Path]:
     scans = [scan for scan in find_scans(inputs) if not all(map(is_output, source_files(scan)))]
     if not scans:
         raise InputError(f"{', '.join(map(str, inputs))}: found only results of an earlier run, and no scans")
-    others = {scan: why for scan in scans if scan not in inputs and (why := why_no_scan(scan))}
+    # An input that holds no scan must fail, but a report may well lie in a folder above the scans.
+    given = set(inputs).difference(*(scan.parents for scan in scans))
+    others = {scan: why for scan in scans if scan not in given and (why := why_no_scan(scan))}
     if len(others) == len(scans):
         return scans  # each is then refused, with what it holds
     for other, why in others.items():

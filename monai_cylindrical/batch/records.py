@@ -6,12 +6,16 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Literal
 
+from monai_cylindrical import __version__
 from monai_cylindrical.batch.ledger import Ledger, checksum
 from monai_cylindrical.batch.outputs import label_map_name, preview_name
 from monai_cylindrical.io.discover import on_disk, source_files
 from monai_cylindrical.reports.measures import Measures
 from monai_cylindrical.reports.results import ScanResult
 from monai_cylindrical.reports.tables import write_json
+
+READER_VERSION = f"{__version__}, revision 2"
+"""Scans that were finished under another are done again. Raise the revision when reading or measuring changes."""
 
 
 def scan_digest(source: Path) -> str:
@@ -32,7 +36,7 @@ class Record:
 
     Attributes:
         source: its absolute path.
-        made_from: the scan's digest, the model's digest and this package's version.
+        made_from: the scan's digest, the model's digest and `READER_VERSION`.
         files: by kind of output, the checksum of each file by its name within the output folder.
         tags: the scan's DICOM identifiers, only if a run asked for them.
     """

@@ -62,6 +62,39 @@ def test_a_scan_counts_once_though_a_later_call_renames_it(tmp_path, out):
     assert [name for name, _ in left_ml(out)] == ["p_ct", "q_ct", "a"]
 
 
+def test_a_series_counts_once_though_its_folder_gains_another(tmp_path, out):
+    for series in (1, 2):
+        write_dicom(tmp_path / "ct", dicom_slices(blocks(series)[0], series), prefix=f"S{series}")
+        segment(tmp_path / "ct", out, model=Threshold())
+    segment(tmp_path / "a.nii", out, model=Threshold())
+    assert [name for name, _ in left_ml(out)] == ["ct_series-1", "ct_series-2", "a"]
+
+
+def test_scans_of_the_first_release_stay_in_the_table_and_are_measured_anew_when_given(tmp_path, out):
+    segment([tmp_path / "a.nii", tmp_path / "b.nii"], out, model=Threshold())
+    for entry in (out / ".monai-cylindrical/scans").iterdir():
+        record = json.loads(entry.read_text())
+        record["made_from"][2] = "0.1.0"
+        del record["tags"], record["measures"][0]["crosses_gap"]
+        entry.write_text(json.dumps(record))
+    assert segment(tmp_path / "b.nii", out, model=Threshold()).scans[0].status == "segmented"
+    assert left_ml(out) == [("a", "43.2"), ("b", "51.84")]
+
+
+def test_the_note_on_a_repaired_seg_stays_when_a_later_call_adds_masks(tmp_path, out):
+    series = write_dicom(tmp_path / "ct", dicom_slices(blocks()[0]))
+    for wanted in ("dicom_seg", "masks"):
+        segment(series, out, model=Threshold(), **{wanted: True})
+        assert "the DICOM SEG has a new StudyInstanceUID" in rows(out)[0]["notes"]
+
+
+def test_a_picture_in_the_folder_above_the_scans_is_no_failure(tmp_path, out):
+    slices = dicom_slices(blocks()[0])
+    write_dicom(tmp_path / "export/ct", slices)
+    segment(write_dicom(tmp_path / "export", slices[:1]), out, model=Threshold())
+    assert left_ml(out) == [("ct", "43.2")]
+
+
 def test_a_second_batch_is_refused_while_the_first_runs(tmp_path, out):
     def second_batch(scan):
         with pytest.raises(InputError, match="another run is writing"):
