@@ -374,6 +374,7 @@ with quiet_libraries():
 print('after', file=sys.stderr)
 import pydicom
 pydicom.dcmread(sys.argv[1] + '/ct/IM000').StudyID
+pydicom.config.logger.warning('a remark')
 """
     done = subprocess.run([sys.executable, "-c", code, tmp_path], capture_output=True, text=True)
     during, after = (done.stdout + done.stderr).split("after\n", 1)
