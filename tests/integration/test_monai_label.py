@@ -72,6 +72,7 @@ def served(tiny_model_path, tmp_path_factory):
     pack(tiny_model_path, folder / "mine")
     orders = {"las": LAS, "odd": ODD, SERIES: LPS, TURNED_SERIES: LAS}
     truths = {name: add_scan(folder / f"scans/{name}.nii.gz", order) for name, order in orders.items()}
+    (folder / "odd").mkdir()  # in the working folder of the server, which must not take it for the scan
     save(folder / "scans/a_mask.nii.gz", truths["odd"])
     (folder / "scans/a_text.nii.gz").write_text("not an image")
     with server(folder / "scans", folder, "--model", folder / "mine") as client:
@@ -117,7 +118,7 @@ def test_a_scan_gets_the_command_lines_voxels(served, tmp_path):
     [
         (MODEL, "a_mask", {}, "not in Hounsfield units"),
         (MODEL, "a_text", {}, "a_text.nii.gz: "),
-        (MODEL, "od", {}, "did you mean 'odd'"),
+        (MODEL, "od", {}, "no scan named 'od'"),
         ("other", "odd", {}, "no model 'other'"),
         (MODEL, "odd", {"result_extension": ".png"}, "cannot be .png"),
         ("clicks", "odd", {"left kidney": [[0, 0, 999]]}, "outside the scan"),

@@ -22,7 +22,6 @@ from monai_cylindrical.serving.predictions import Predictions
 from monai_cylindrical.serving.project import Project
 from monai_cylindrical.serving.segments import NOT_AN_ORGAN
 from monai_cylindrical.serving.sparse import mark_unlabelled
-from monai_cylindrical.settings import unknown
 
 _FINAL = DefaultLabelTag.FINAL.value
 _REVERSED = "reversed_in_slicer"
@@ -109,14 +108,17 @@ class ScanFolder(LocalDatastore):
 
     def check_dicom_order(self, image_id: str) -> None:
         """OHIF shows a DICOM series, and lays our voxels over it one by one, wherever the header says they are."""
-        scan = self._predictions.of(Path(self.get_image_uri(image_id)), newest=False).scan
+        scan = self._predictions.of(self.path_of(image_id), newest=False).scan
         if (order := "".join(nib.aff2axcodes(scan.ras_from_ijk))) not in _DICOM_ORDERS:
             raise InputError(f"{image_id}: its axes run {order}, but OHIF needs the series' own order, such as LPS")
 
-    def _read(self, image_id: str) -> Scan:
+    def path_of(self, image_id: str) -> Path:
         if not (path := self.get_image_uri(image_id)):
-            raise InputError(unknown("scan", image_id, self.list_images()[:1000]))
-        return self._predictions.read(Path(path))
+            raise InputError(f"there is no scan named {image_id!r}")
+        return Path(path)
+
+    def _read(self, image_id: str) -> Scan:
+        return self._predictions.read(self.path_of(image_id))
 
 
 def _is_left_handed(scan: Scan) -> bool:

@@ -17,7 +17,6 @@ from monai_cylindrical.serving.next_scan import OPTIONS, NextScan
 from monai_cylindrical.serving.predictions import Predictions
 from monai_cylindrical.serving.project import MODEL_NAME, Project
 from monai_cylindrical.serving.training import status
-from monai_cylindrical.settings import unknown
 
 _SERIES_UID = re.compile(r"\d+(\.\d+){3,}")
 
@@ -66,8 +65,10 @@ class CylindricalApp(MONAILabelApp):
         if request.get("model") in self._infers and not self.predictions.has_model():
             failure = status(self.project).get("error")
             raise InputError("there is no model yet: " + (f"training failed: {failure}" if failure else "train first"))
-        if not folder.get_image_uri(image) and not Path(image).is_absolute():
-            raise InputError(unknown("scan", image, folder.list_images()[:1000]))
+        if not Path(image).is_absolute():
+            path = folder.path_of(image)
+            if Path(image).exists():  # MONAI Label would take what has that name in the working folder
+                request = request | {"image": str(path)}
         from_ohif = request.get("result_compress") is False
         if from_ohif and _SERIES_UID.fullmatch(image):
             folder.check_dicom_order(image)
