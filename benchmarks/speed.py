@@ -19,6 +19,7 @@ from benchmarks.timed import segment_seconds, training_pace
 from benchmarks.trials import print_table, trial_parser
 from benchmarks.usage import THREADS, measure
 from monai_cylindrical.datasets.labels import read_case
+from monai_cylindrical.model_file.shipped import model_path
 from monai_cylindrical.scan import Scan, bounding_box
 
 _USUAL_SLICES, _LONG_SLICES = 100, 1000
@@ -122,7 +123,7 @@ def main() -> None:
     options = parser.parse_args()
     if options.device not in (None, "cpu"):
         parser.error("these targets are for the CPU")
-    model, threads = options.model and options.model.resolve(), options.threads
+    model, threads = options.model and model_path(options.model).resolve(), options.threads
     with TemporaryDirectory() as name:
         folder = Path(name)
         if options.training:

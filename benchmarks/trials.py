@@ -33,7 +33,7 @@ def trial_parser(description: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description, allow_abbrev=False)
     parser.add_argument("--data", type=Path, required=True, help="the folder that holds btcv/ and other/")
     parser.add_argument("--split", default="test", choices=("val", "test"), help="make choices on val only")
-    parser.add_argument("--model", type=Path, help="default: the shipped model")
+    parser.add_argument("--model", help="a file, kidneys (the default) or abdomen")
     parser.add_argument("--device")
     return parser
 

@@ -3,6 +3,7 @@
 import copy
 import hashlib
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,18 +11,18 @@ import numpy as np
 import torch
 from torch import nn
 
-from monai_cylindrical.classes import Classes, split_side
+from monai_cylindrical.classes import Classes, pick_classes
 from monai_cylindrical.errors import InputError, naming
 from monai_cylindrical.model_file.description import Description, fingerprint
 from monai_cylindrical.model_file.file import ModelFile
 from monai_cylindrical.model_file.shipped import bundle_at, model_path
 from monai_cylindrical.networks import evaluating, make_network
+from monai_cylindrical.networks.arithmetic import product_type
 from monai_cylindrical.scan import Modality, Scan
 from monai_cylindrical.segmentation.cleanup import Cleanup, to_prediction
-from monai_cylindrical.segmentation.prediction import Prediction, Region
+from monai_cylindrical.segmentation.prediction import Prediction
 from monai_cylindrical.segmentation.prepared import PreparedScan
 from monai_cylindrical.segmentation.search import Search
-from monai_cylindrical.settings import unknown
 
 
 class Model(nn.Module):
@@ -119,16 +120,17 @@ class Model(nn.Module):
 
     def only(self, names: list[str]) -> "Model":
         """The same weights, to predict just the classes of these names under their own ids. That takes less time."""
-        ids = {split_side(name): label for label, name in self.classes.items()}
-        if strange := [name for name in names if split_side(name) not in ids]:
-            raise InputError(unknown("class", strange[0], list(self.classes.values())))
-        wanted = {ids[split_side(name)] for name in names}
         narrowed = copy.copy(self)
-        narrowed._chosen = {label: name for label, name in self.classes.items() if label in wanted}
+        narrowed._chosen = pick_classes(self.classes, names)
         return narrowed
 
     def forward(self, patches: torch.Tensor) -> torch.Tensor:
         return self.network(self.patch_transform(patches))
+
+    def product_type(self, search: Search) -> torch.dtype:
+        """The user's own transforms on the patches may not take bfloat16."""
+        transformed = not isinstance(self.patch_transform, nn.Identity)
+        return product_type(self.network, self.device, float32=search.float32 or transformed)
 
     def prepare(self, scan: Scan) -> PreparedScan:
         if scan.modality not in (None, self.modality):
@@ -161,7 +163,8 @@ class Model(nn.Module):
         labels = np.zeros(prepared.grid.scan_shape, np.uint8, order="C" if c_order else "F")
         with evaluating(self):
             search = search or self.description.search
-            found = prepared.search(network or self, search, prepared.mask(mask), least_ml, channels)
+            dtype = self.product_type(search)
+            found = prepared.search(network or self, search, prepared.mask(mask), least_ml, channels, dtype)
             prediction = to_prediction(found, prepared.grid, self.classes, rules, labels)
         return prediction if mask is None else _within(prediction, mask != 0)
 
@@ -176,7 +179,7 @@ def needs_its_bundle(description: Description, path: Path) -> str:
 def _within(prediction: Prediction, mask: np.ndarray) -> Prediction:
     labels = prediction.labels * mask
     regions = {
-        label: Region(region.box, region.probability * mask[region.box])
+        label: replace(region, probability=region.probability * mask[region.box])
         for label, region in prediction.regions.items()
         if (labels[region.box] == label).any()
     }

@@ -64,7 +64,7 @@ def test_chosen_classes_keep_their_ids_and_the_others_are_background(tiny_model)
     assert right.digest != tiny_model.digest
     labels = right.predict(SCAN).labels
     assert set(np.unique(labels)) == {0, 2} and worst_dice(labels, tiny_model.predict(SCAN).labels, [2]) > 0.98
-    with pytest.raises(InputError, match="unknown class 'liver'"):
+    with pytest.raises(InputError, match="no class is named 'liver'"):
         tiny_model.only(["liver"])
 
 

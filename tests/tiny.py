@@ -17,7 +17,7 @@ NEST = {
     "voxel_mm": [6, 6, 6],
     "by_ray": True,
 }
-NETWORK = {"name": "rays", "features": 8, "width": 48, "depth": 1, "block": 3}
+NETWORK = {"ray_features": 16, "features": 8, "width": 48, "depth": 1, "block": 3}
 WINDOW = {"low_hu": -125, "high_hu": 275}
 RECIPE = {"nest": NEST, "network": NETWORK, "window": WINDOW, "batch": 128, "epoch_steps": 10, "learning_rate": 0.01}
 

@@ -13,11 +13,11 @@ from benchmarks.compare.job import Job
 from benchmarks.compare.methods import MonaiSettings
 from benchmarks.compare.patches import PatchSource, draw_batch, network_input
 from benchmarks.compare.volumes import LoadedScan, load_peer, load_volumes, progress_of_steps, save_peer, segmenter
+from monai_cylindrical.classes import UNLABELLED
 from monai_cylindrical.geometry.grid import as_box
-from monai_cylindrical.geometry.poles import UNLABELLED
 from monai_cylindrical.scan import Scan
 from monai_cylindrical.training.budget import Budget
-from monai_cylindrical.training.optimizers import adamw, warm_up_and_decay
+from monai_cylindrical.training.optimizers import MuonAndAdamW, warm_up_and_decay
 
 _BACKGROUND_LOGIT = 3.0  # to start with, which saves the steps that would only learn that organs are rare
 
@@ -32,7 +32,7 @@ def fit(job: Job, scans: Sequence[LoadedScan], progresses: Iterable[float]) -> i
     settings, random, steps = MonaiSettings(**job.settings), np.random.default_rng(job.seed), 0
     torch.manual_seed(job.seed)
     network = make_network(settings, len(job.classes) + 1)
-    optimizer = adamw(network, settings.learning_rate, settings.weight_decay)
+    optimizer = MuonAndAdamW(network, settings.learning_rate, settings.weight_decay)
     sources = [PatchSource(scan, settings, random) for scan in scans]
     for progress in progresses:
         optimizer.param_groups[0]["lr"] = settings.learning_rate * warm_up_and_decay(progress)

@@ -29,7 +29,7 @@ from nnunetv2.utilities.plans_handling.plans_handler import PlansManager
 from benchmarks.compare.job import Job
 from benchmarks.compare.methods import NnUNetSettings
 from benchmarks.compare.volumes import LoadedScan, load_peer, load_volumes, progress_of_steps, save_peer, segmenter
-from monai_cylindrical.geometry.poles import UNLABELLED
+from monai_cylindrical.classes import UNLABELLED
 from monai_cylindrical.scan import Scan
 from monai_cylindrical.training.budget import Budget
 from monai_cylindrical.training.optimizers import adamw

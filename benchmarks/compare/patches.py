@@ -9,8 +9,8 @@ from scipy.spatial.transform import Rotation
 
 from benchmarks.compare.methods import MonaiSettings
 from benchmarks.compare.volumes import LoadedScan
+from monai_cylindrical.classes import UNLABELLED
 from monai_cylindrical.geometry.grid import warp
-from monai_cylindrical.geometry.poles import UNLABELLED
 
 _TURN_DEGREES = (10, 10, 15)
 _LOG_SCALE, _LOG_STRETCH, _LOG_GAIN = 0.15, 0.08, 0.25

@@ -1,11 +1,13 @@
 # python -m monai.bundle run training --config_file bundle/configs/train.yaml --dataset_dir DATA --output_dir OUT
 # Each id up to `recipe` is an option of that command. docs/training.md describes them.
-imports: [$import monai_cylindrical.workflows as workflows]
+workflows: $import monai_cylindrical.workflows as workflows
+imports: [] # your own, such as "$import glob"
 
 dataset_dir: null # holds images/ and labels/
 output_dir: null
 val_dir: null # without it, val_fraction of the patients are set aside
 val_fraction: null # 0.2, or none of three patients or fewer
+unlabelled_dir: null # scans without labels, to learn from too
 classes: null # such as "liver, spleen"; by default the data set's own, or else this bundle's
 modality: null # CT or MR; by default CT, or that of start_from
 other_labels: null # "background", for ids that are not among the classes
@@ -41,6 +43,7 @@ plan:
   dataset_dir: "@dataset_dir"
   val_dir: "@val_dir"
   val_fraction: "@val_fraction"
+  unlabelled_dir: "@unlabelled_dir"
   output_dir: "@output_dir"
   classes: "@classes"
   modality: "@modality"

@@ -83,7 +83,8 @@ class ModelContestant:
             self.match = Match(self.model.classes, model.classes, labelling)
 
     def labels(self, case: Case, scan: Scan) -> np.ndarray:
-        return self.model.predict(scan).labels
+        with naming(case["image"]):
+            return self.model.predict(scan).labels
 
 
 class StoredContestant:

@@ -12,8 +12,6 @@ from monai_cylindrical.errors import InputError, naming
 from monai_cylindrical.scan import Modality
 from monai_cylindrical.settings import check_range
 
-__all__ = ["Names", "Source", "Sources"]
-
 _VAL_FRACTION = 0.2
 _FEWEST_TO_SPLIT = 4  # patients; with fewer, training would miss the one that is set aside too much
 

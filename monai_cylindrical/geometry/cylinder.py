@@ -136,13 +136,13 @@ def whole_slice(slice_shape: tuple[int, int] = (256, 256)) -> Nest:
 
 def default_nest() -> Nest:
     """Four cylinders, from the boundary beside the pole out to the spine and the skin."""
-    rings_mm = {1: (0, 1.8, 3.3, 5, 7.5), 2: (3, 7, 11, 15, 20), 4: (8, 18, 28, 38, 50), 8: (25, 50, 75, 100, 130)}
-    steps_mm = {1: 3, 2: 6, 4: 12, 8: 30}
     cylinders = (
-        Cylinder(radii, tuple(index * steps_mm[shrink] for index in range(-2, 3)), 12, shrink, stagger=True)
-        for shrink, radii in rings_mm.items()
+        Cylinder((0, 2.2, 4, 6, 8), (-6, -3, 0, 3, 6), 12, 1, stagger=True),
+        Cylinder((10, 12.5, 15, 18, 21), (-6, -3, 0, 3, 6), 12, 1, stagger=True),
+        Cylinder((8, 16, 24, 32, 40), (-18, -6, 0, 6, 18), 12, 2, stagger=True),
+        Cylinder((20, 36, 52, 70, 90), (-48, -24, 0, 24, 48), 12, 4, stagger=True),
     )
-    return Nest(tuple(cylinders), voxel_mm=(1.5, 1.5, 1.5), by_ray=True)
+    return Nest(cylinders, voxel_mm=(2, 2, 3), by_ray=True)
 
 
 def as_nest(given: Nest | Mapping[str, Any] | None) -> Nest:

@@ -17,7 +17,8 @@ from monai_cylindrical.scan import Box, bounding_box
 
 Shape = tuple[int, ...]
 
-MAX_VOXELS = 500_000_000  # a cube of 1.2 m at 1.5 mm
+MAX_VOXELS = 200_000_000  # a whole body, 0.5 x 0.5 x 2 m, has 42 million at the default spacing
+MAX_LITRES = 1000
 _SLAB_VOXELS = 2**20  # worked on at a time, so that floats stay in the cache and never exist for a whole scan
 _MAX_LEAN = math.cos(math.radians(4))  # a smaller turn is well within the augmentation, and not worth resampling for
 
@@ -61,6 +62,8 @@ class Grid:
             resized_from_ijk = np.linalg.solve(ras_from_resized, ras_from_ijk)
         if shape.prod() > MAX_VOXELS:
             raise InputError(f"too large: {shape.prod():,.0f} voxels at the model's spacing, over {MAX_VOXELS:,}")
+        if (litres := resized.prod() * abs(np.linalg.det(ras_from_resized)) / 1e6) > MAX_LITRES:
+            raise InputError(f"too large: it covers {litres:,.0f} litres, and a whole body takes under {MAX_LITRES:,}")
         ijk_from_scan = np.linalg.solve(ras_from_ijk, ras_from_scan)
         return cls(
             _whole(shape),
@@ -156,6 +159,9 @@ def warp(
     padding_mode: str = "border",
 ) -> torch.Tensor:
     """Float channels on a grid of `shape`, given the 4 x 4 map from its indices to theirs."""
+    along_axes = np.abs(source_from_target[:3, :3]) > 1e-6
+    if (mode, padding_mode) == ("bilinear", "border") and along_axes.sum() == 3:
+        return _stretch(values, source_from_target, along_axes.argmax(axis=0).tolist(), shape)
     size = np.array(values.shape[1:])
     # `grid_sample` wants the last axis first, with -1 and 1 at the outer faces of the outer voxels.
     unit_from_target = (_affine(2 / size, 1 / size - 1) @ source_from_target)[2::-1].T
@@ -169,6 +175,23 @@ def warp(
         source = values.expand(len(points), *values.shape)
         result[:, slab] = grid_sample(source, points, mode, padding_mode, align_corners=False)[:, :, 0].transpose(0, 1)
     return result.permute(0, 3, 2, 1)
+
+
+def _stretch(values: torch.Tensor, source_from_target: np.ndarray, sources: list[int], shape: Shape) -> torch.Tensor:
+    """`warp` where each axis runs along the one in `sources`. Done an axis at a time, it is many times faster."""
+    values = values.permute(0, *(1 + source for source in sources[::-1])).contiguous()
+    for axis, source in enumerate(sources):
+        dim, last = 3 - axis, values.shape[3 - axis] - 1
+        places = (np.arange(shape[axis]) * source_from_target[source, axis] + source_from_target[source, 3]).clip(
+            0, last
+        )
+        if axis == 0:  # picking single values along the fastest axis is far slower than a product
+            values = values @ torch.from_numpy((1 - np.abs(np.arange(last + 1)[:, None] - places)).clip(0)).to(values)
+            continue
+        low = torch.from_numpy(places.astype(np.int64)).to(values.device)
+        shares = (torch.from_numpy(places).to(values) - low).view(-1, *[1] * axis)
+        values = values.index_select(dim, low).lerp_(values.index_select(dim, (low + 1).clamp_(max=last)), shares)
+    return values.permute(0, 3, 2, 1)
 
 
 def labels_on_grid(labels: np.ndarray, source_from_target: np.ndarray, shape: Shape) -> np.ndarray:

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import torch
+from scipy import ndimage
 
+from monai_cylindrical.classes import UNLABELLED
 from monai_cylindrical.geometry.randomness import Random
+from monai_cylindrical.scan import Box
 from monai_cylindrical.settings import check_range
 
-UNLABELLED = 255  # in labels on the working grid, where 0 is the background
 _POOL = 60_000  # poles kept for each pool, which bounds the memory of a scan
 
 
@@ -76,14 +78,16 @@ class BoundaryPoles:
         check_range("the sum of the shares", sum(check_range(*share, 0, 1) for share in vars(self).items()), 0.01, 5)
 
     def __call__(self, labels: torch.Tensor, image: torch.Tensor | None, random: Random) -> list[Pool]:
-        organs = [label for label in _present(labels) if label]
+        boxes = ndimage.find_objects(labels.cpu().numpy().T, UNLABELLED - 1)
+        organs = {label: box[::-1] for label, box in enumerate(boxes, start=1) if box}
+        size = min(_POOL, 8 * _POOL // max(len(organs), 1))  # so that many classes take no longer than eight
         insides, pools = [], []
-        for label in organs:
-            inside, surface = _inside_and_surface(labels, label, random)
+        for label, box in organs.items():
+            inside, surface = _inside_and_surface(labels, label, box, size, random)
             insides.append(inside)
             pools.append(Pool(inside, self.inside / len(organs)))
             for share, spread in ((self.boundary, 1.2), (self.near, 7.0)):
-                pools.append(Pool(_around(surface, spread, labels, random), share / len(organs)))
+                pools.append(Pool(_around(surface, spread, labels, size, random), share / len(organs)))
         anywhere = alike = _where(labels != UNLABELLED, random, 8 * _POOL)
         if image is not None and insides:
             darkest = image[torch.cat(insides).unbind(1)].float().quantile(0.02)
@@ -136,9 +140,12 @@ def _where(mask: torch.Tensor, random: Random, most: int = _POOL) -> torch.Tenso
     return mask.nonzero()[random.order(total)[:most]]
 
 
-def _inside_and_surface(labels: torch.Tensor, label: int, random: Random) -> tuple[torch.Tensor, torch.Tensor]:
+def _inside_and_surface(
+    labels: torch.Tensor, label: int, box: Box, size: int, random: Random
+) -> tuple[torch.Tensor, torch.Tensor]:
     """An organ's voxels, and those on both sides of its surface. A scribble has no surface, and stands in for one."""
-    inside = _where(labels == label, random, 4 * _POOL)
+    inside = _where(labels[box] == label, random, 4 * size)
+    inside += inside.new_tensor([edge.start for edge in box])
     last = inside.new_tensor(labels.shape) - 1
     faces = torch.eye(3, dtype=torch.long, device=labels.device)
     surface = []
@@ -147,10 +154,10 @@ def _inside_and_surface(labels: torch.Tensor, label: int, random: Random) -> tup
         other = labels[beside.unbind(1)]
         crossing = (other != label) & (other != UNLABELLED)
         surface += [inside[crossing], beside[crossing]]
-    return inside[:_POOL], torch.cat(surface) if sum(map(len, surface)) else inside
+    return inside[:size], torch.cat(surface) if sum(map(len, surface)) else inside
 
 
-def _around(seeds: torch.Tensor, spread: float, labels: torch.Tensor, random: Random) -> torch.Tensor:
-    poles = seeds[random.below(len(seeds), _POOL)] + (spread * random.normal(_POOL, 3)).round().long()
+def _around(seeds: torch.Tensor, spread: float, labels: torch.Tensor, size: int, random: Random) -> torch.Tensor:
+    poles = seeds[random.below(len(seeds), size)] + (spread * random.normal(size, 3)).round().long()
     poles = poles[((poles >= 0) & (poles < poles.new_tensor(labels.shape))).all(dim=1)]
     return poles[labels[poles.unbind(1)] != UNLABELLED]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cache
 
 import torch
 
@@ -37,11 +37,12 @@ class Random:
         if not _NOISE_BANK // 8 < like.numel() <= _NOISE_BANK // 2:
             return self.normal(*like.shape)
         start = int(self.below(_NOISE_BANK - like.numel()))
-        return self._bank[start : start + like.numel()].view_as(like)
+        return _noise_bank(self.device)[start : start + like.numel()].view_as(like)
 
-    @cached_property
-    def _bank(self) -> torch.Tensor:
-        return self.normal(_NOISE_BANK)
+
+@cache
+def _noise_bank(device: torch.device) -> torch.Tensor:
+    return Random(0, device).normal(_NOISE_BANK)
 
 
 @contextmanager

@@ -13,8 +13,8 @@ Content = dict[str, Any]
 
 # What format 1 left unsaid, whatever the defaults are today.
 _RAYS_1 = {"name": "rays", "features": 24, "width": 256, "depth": 2, "block": 5, "dropout": 0.0}
-_SEARCH_1 = {"checkered": False, "split": False}
-_CLEANUP_1 = {"compact": False}
+_SEARCH_1 = {"checkered": False, "split": False, "float32": True}
+_CLEANUP_1 = {"compact": False, "place": None, "doubt_limit": 0.1}
 
 
 def migrated(content: Content) -> Content:

@@ -20,10 +20,11 @@ from monai_cylindrical.settings import build, unknown
 
 Factory = Callable[..., nn.Module]
 
-DEFAULT_NETWORK = "rays"
+DEFAULT_NETWORK = "rings"
 
 # A model file holds only a name from here, so it cannot make us import or call anything else.
 _NETWORKS: dict[str, str | Factory] = {
+    "rings": "monai_cylindrical.networks.rings:RingNet",
     "rays": "monai_cylindrical.networks.rays:RayNet",
     "classifier": "monai_cylindrical.networks.images:ImageClassifier",
     "fcn": "monai_cylindrical.networks.images:FullyConvolutional",

@@ -1,8 +1,9 @@
-"""The default network: small, and nearly all of it large matrix products, which is what a CPU does best."""
+"""A smaller and weaker network than the default. Most models of format 1 have it."""
 
 import torch
 from torch import nn
 
+from monai_cylindrical.networks.rings import hidden_layer
 from monai_cylindrical.settings import check_range
 
 
@@ -18,6 +19,8 @@ class RayNet(nn.Module):
         dropout: the share of rays that training hides, in all cylinders but the first two. The wide ones would
             otherwise learn the few training patients by heart.
     """
+
+    bears_bfloat16 = True
 
     def __init__(
         self,
@@ -39,9 +42,9 @@ class RayNet(nn.Module):
         self.classes, self.block = classes, block
         self.rays = nn.ModuleList(nn.Linear(samples, features) for _ in range(cylinders))
         self.dropout = nn.Dropout1d(float(check_range("dropout", dropout, 0, 0.9)))  # TorchScript refuses an int
-        self.join = nn.Sequential(*_layer(cylinders * rays * features, width))
+        self.join = nn.Sequential(*hidden_layer(cylinders * rays * features, width))
         self.residuals = nn.ModuleList(
-            nn.Sequential(*_layer(width, width), nn.Linear(width, width, bias=False)) for _ in range(depth)
+            nn.Sequential(*hidden_layer(width, width), nn.Linear(width, width, bias=False)) for _ in range(depth)
         )
         self.head = nn.Sequential(nn.BatchNorm1d(width), nn.ReLU(inplace=True), nn.Linear(width, classes * block**3))
 
@@ -54,7 +57,3 @@ class RayNet(nn.Module):
         for residual in self.residuals:
             state = state + residual(state)
         return self.head(state).view(-1, self.classes, self.block, self.block, self.block)
-
-
-def _layer(inputs: int, outputs: int) -> list[nn.Module]:
-    return [nn.Linear(inputs, outputs, bias=False), nn.BatchNorm1d(outputs), nn.ReLU(inplace=True)]

@@ -9,12 +9,13 @@ from typing import Any
 
 from monai.bundle import ConfigParser
 
+from monai_cylindrical.classes import Names
 from monai_cylindrical.configs.building import build_part
 from monai_cylindrical.datasets.labelling import Labelling
 from monai_cylindrical.datasets.labels import Case
 from monai_cylindrical.datasets.layouts import find_dataset
 from monai_cylindrical.datasets.patients import patient_name
-from monai_cylindrical.datasets.sources import Names, Sources
+from monai_cylindrical.datasets.sources import Sources
 from monai_cylindrical.errors import InputError, naming
 from monai_cylindrical.model import Model
 from monai_cylindrical.model_file.shipped import shipped_bundle

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
+from monai_cylindrical.classes import UNLABELLED
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.geometry.cylinder import Nest
-from monai_cylindrical.geometry.poles import UNLABELLED, Pool
+from monai_cylindrical.geometry.poles import Pool
 from monai_cylindrical.geometry.randomness import Random
 from monai_cylindrical.settings import check_range
 from monai_cylindrical.training.labelled_scan import LabelledScan

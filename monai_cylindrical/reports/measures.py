@@ -8,10 +8,7 @@ from monai_cylindrical.datasets.sides import wrong_sides
 from monai_cylindrical.io.padding import touches_padding
 from monai_cylindrical.reports.diameter import longest_diameter_mm
 from monai_cylindrical.scan import Box, Scan
-from monai_cylindrical.segmentation.prediction import Prediction
-
-UNCERTAIN_ABOVE = 0.1
-"""The doubt above which a class is flagged as uncertain. `benchmarks/uncertainty.py` shows the effect of a change."""
+from monai_cylindrical.segmentation.prediction import Prediction, doubt
 
 _MOST_LEFT_OUT = 0.25  # more than this may be the rest of a divided organ, or the true one
 
@@ -50,16 +47,6 @@ def measure(prediction: Prediction, scan: Scan) -> list[Measures]:
     return [replace(each, uncertain=True) if each.label in misplaced else each for each in measured]
 
 
-def doubt(probability: np.ndarray, mask: np.ndarray) -> float:
-    """One minus the Dice that the mask would get if each voxel belonged to the class with its probability.
-
-    >>> doubt(np.array([1, 0.5, 0.5, 0]), np.array([True, True, False, False]))
-    0.25
-    """
-    overlap = probability[mask].sum(dtype=float)
-    return float(1 - 2 * overlap / (np.count_nonzero(mask) + probability.sum(dtype=float)))
-
-
 def _measure_class(prediction: Prediction, scan: Scan, label: int, name: str) -> Measures:
     region = prediction.regions.get(label)
     if region is None or not (mask := prediction.labels[region.box] == label).any():
@@ -76,7 +63,7 @@ def _measure_class(prediction: Prediction, scan: Scan, label: int, name: str) ->
         doubt=score,
         cut_off=_touches_edge(mask, region.box, scan.voxels.shape) or touches_padding(mask, region.box, scan),
         crosses_gap=_crosses_gap(mask, region.box, scan),
-        uncertain=score > UNCERTAIN_ABOVE or region.left_out > _MOST_LEFT_OUT,
+        uncertain=score > region.doubt_limit or region.left_out > _MOST_LEFT_OUT or region.misplaced,
     )
 
 

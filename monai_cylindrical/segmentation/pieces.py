@@ -20,12 +20,19 @@ class Piece:
     Attributes:
         weight: its voxels, each counted by how sure it is, so that a hesitant blob neither passes for an organ nor
             pushes one out.
+        fit: up to 1, how well it lies where its organ is expected.
     """
 
     box: Box
     inside: np.ndarray
     probability: np.ndarray
     weight: float
+    fit: float = 1.0
+
+    @property
+    def centre_ijk(self) -> np.ndarray:
+        counts = (self.inside.sum(axis=others) for others in ((1, 2), (0, 2), (0, 1)))
+        return np.array([np.average(np.r_[edge], weights=each) for edge, each in zip(self.box, counts, strict=True)])
 
 
 def find_pieces(inside: np.ndarray, probability: np.ndarray, least_weight: float) -> list[Piece]:
@@ -41,15 +48,23 @@ def find_pieces(inside: np.ndarray, probability: np.ndarray, least_weight: float
     ]
 
 
-def without_leaks(piece: Piece, voxel_mm: np.ndarray, *, compact: bool = False) -> Piece:
-    """Cut off a look-alike that touches the organ, such as a loop of bowel on a kidney.
+def best_threshold(piece: Piece) -> float:
+    """The probability above which its voxels give the best Dice, if each is the organ with its probability.
 
-    It shows as a second core of sure voxels. The cores of a `compact` organ must also be thick, so a thin neck parts
-    them however sure it is. That would cut a vessel or a pancreas in two.
+    That is half of this Dice, so it is lower for an organ of which the network is unsure.
+    """
+    falling = np.sort(piece.probability[piece.inside])[::-1]
+    overlaps = falling.cumsum(dtype=float)
+    return float((overlaps / (np.arange(1, len(falling) + 1) + overlaps[-1])).max())
+
+
+def without_leaks(piece: Piece, voxel_mm: np.ndarray) -> Piece:
+    """Cut off a look-alike that touches a compact organ, such as a loop of bowel on a kidney.
+
+    It shows as a second core of sure voxels. Cores must then also be thick, so a thin neck parts them however sure it
+    is. Both would cut a vessel or a pancreas in two.
     """
     piece = _main_part(piece, piece.inside & (piece.probability > _CORE))
-    if not compact:
-        return piece
     odd_sizes = 2 * (_THICKNESS_MM / voxel_mm // 2).astype(int) + 1
     around = ndimage.uniform_filter(piece.probability * piece.inside, odd_sizes, mode="constant")
     return _main_part(piece, piece.inside & (around > _THICK_CORE))

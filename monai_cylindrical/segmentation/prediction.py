@@ -13,6 +13,9 @@ if TYPE_CHECKING:
 
     from monai_cylindrical.geometry.grid import Grid
 
+DOUBT_LIMIT = 0.1
+"""For a class whose training has not found its own."""
+
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
@@ -32,11 +35,15 @@ class Region:
 
     Attributes:
         left_out: how much else looked like the class and was cleaned away, as a share of what was kept.
+        doubt_limit: the doubt above which this class is flagged as uncertain.
+        misplaced: it lies far from where the other organs would have it.
     """
 
     box: Box
     probability: np.ndarray
     left_out: float = 0.0
+    doubt_limit: float = DOUBT_LIMIT
+    misplaced: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,3 +68,13 @@ class Prediction:
         if region := self.regions.get(label):
             whole[region.box] = region.probability
         return whole
+
+
+def doubt(probability: np.ndarray, mask: np.ndarray) -> float:
+    """One minus the Dice that the mask would get if each voxel belonged to the class with its probability.
+
+    >>> doubt(np.array([1, 0.5, 0.5, 0]), np.array([True, True, False, False]))
+    0.25
+    """
+    overlap = probability[mask].sum(dtype=float)
+    return float(1 - 2 * overlap / (np.count_nonzero(mask) + probability.sum(dtype=float)))

@@ -13,6 +13,7 @@ from monai_cylindrical.geometry.cylinder import Nest
 from monai_cylindrical.geometry.grid import Grid
 from monai_cylindrical.geometry.sampling import Sampler
 from monai_cylindrical.networks import probe
+from monai_cylindrical.networks.arithmetic import products_in
 from monai_cylindrical.scan import Box, Scan
 from monai_cylindrical.segmentation.search import Classifier, Search, run_search
 from monai_cylindrical.window import AnyWindow
@@ -70,10 +71,11 @@ class PreparedScan:
         mask: torch.Tensor | None = None,
         least_ml: float = 0,
         channels: Sequence[int] | None = None,
+        dtype: torch.dtype = torch.float32,
     ) -> Iterator[tuple[Box, torch.Tensor]]:
         """`run_search` with this scan's patches, for a network in evaluation mode.
 
-        With `channels`, the network's other classes count as background.
+        With `channels`, the network's other classes count as background. `dtype` is that of its products.
         """
         pyramid, nest = self.sampler.pyramid, self.sampler.nest
         classes, block = probe(network, nest.patch_shape, pyramid.device)
@@ -82,7 +84,9 @@ class PreparedScan:
         samples = search.batch_samples * (1 if pyramid.device.type == "cpu" else 32)
 
         def probabilities(poles_ijk: torch.Tensor) -> torch.Tensor:
-            found = network(self.patches(poles_ijk)).reshape(len(poles_ijk), classes, -1).softmax(dim=1)
+            with products_in(dtype):
+                logits = network(self.patches(poles_ijk).to(dtype))
+            found = logits.reshape(len(poles_ijk), classes, -1).softmax(dim=1, dtype=torch.float32)
             if found[:, 0].sum().isnan():
                 raise InputError("the network's output is not finite")
             if len(kept) < classes - 1:

@@ -1,5 +1,7 @@
 """A prediction for a label map that other steps have changed, or moved to another grid."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from scipy.ndimage import find_objects
@@ -31,7 +33,7 @@ def with_labels(
             (low, high), (first, end) = box_ends(where), box_ends(box)
             start, stop = np.minimum(low, first), np.maximum(high, end)
             widened = np.pad(moved[0].numpy(), np.c_[low - start, stop - high])
-            regions[label] = Region(as_box(start, stop), widened, region.left_out)
+            regions[label] = replace(region, box=as_box(start, stop), probability=widened)
         elif box:
             regions[label] = Region(box, (labels[box] == label).astype(np.float32))
     same_channels = list(found.classes) == list(classes)

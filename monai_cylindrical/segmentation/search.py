@@ -15,6 +15,7 @@ from monai_cylindrical.geometry.sampling import block_offsets
 from monai_cylindrical.scan import Box
 from monai_cylindrical.settings import check_flag, check_range
 
+MAX_VALUES = 2**30  # 100 classes over a whole trunk
 _DOUBT = -1  # a cell's verdict, where it is not a class
 
 
@@ -37,6 +38,7 @@ class Search:
         checkered: the first lattice takes every second cell, and the others only beside what it finds there.
         split: the last lattice skips those eighths of a doubtful cell of which that cell's own pole is `sure`. It has
             no effect unless the pole's block covers its cell, and the step is at most half the cell.
+        float32: never use faster arithmetic, so that processors with and without it give the same label map.
     """
 
     coarsest: int = 8
@@ -47,11 +49,12 @@ class Search:
     batch_samples: int = 2**20
     checkered: bool = False
     split: bool = False
+    float32: bool = False
 
     def __post_init__(self) -> None:
         step = np.broadcast_to(self.step, 3).tolist()
         object.__setattr__(self, "step", tuple(check_range("step", each, 1, 2048, whole=True) for each in step))
-        for name in ("checkered", "split"):
+        for name in ("checkered", "split", "float32"):
             object.__setattr__(self, name, check_flag(name, getattr(self, name)))
         check_range("sure", self.sure, 0.5, 1)
         check_range("floor", self.floor, 0, 1)
@@ -160,6 +163,10 @@ def run_search(
         if (stop - start).prod() < least_voxels:
             continue
         box = as_box(start, np.minimum(stop, classifier.shape))
+        if (values := classifier.classes * (stop - start).prod()) > MAX_VALUES:
+            raise InputError(
+                f"too large: {values:,} probabilities in one region, over {MAX_VALUES:,}: choose fewer classes"
+            )
         so_far = eighths.split(cells, verdicts[cells]) if eighths else (verdicts[cells], unsettled[cells], stride)
         probabilities = _vote(classifier, search.step, box, *so_far)
         if mask is not None:

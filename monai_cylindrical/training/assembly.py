@@ -4,6 +4,7 @@ import hashlib
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -26,6 +27,7 @@ from monai_cylindrical.settings import overridden
 from monai_cylindrical.training.batches import PoleBatches
 from monai_cylindrical.training.budget import Budget
 from monai_cylindrical.training.data import Scans, TrainingScan, load_scans, window_for
+from monai_cylindrical.training.loss import PoleLoss
 from monai_cylindrical.training.mirroring import look_mirrored, mirror_pairs
 from monai_cylindrical.training.pipeline import ScanSteps, TrainingSteps
 from monai_cylindrical.training.plan import Plan
@@ -33,6 +35,7 @@ from monai_cylindrical.training.selection import Selection
 from monai_cylindrical.training.starting import inherit
 from monai_cylindrical.training.survey import derive_cleanup, derive_search, lesion_hosts
 from monai_cylindrical.training.trainer import PoleTrainer
+from monai_cylindrical.training.unlabelled import model_labelled
 from monai_cylindrical.transforms.chains import (
     PatchTransform,
     changing_the_image,
@@ -53,6 +56,7 @@ def assemble(
     val_dataset: Dataset,
     network: nn.Module,
     optimizer: Optimizer,
+    loss_function: Any,
     max_epochs: int | None,
     train_handlers: Sequence[Any],
     **engine_options: Any,
@@ -65,6 +69,7 @@ def assemble(
     _check_alike(train, validate)
     _check_optimises(optimizer, network)
     handlers = _usable(train_handlers)
+    loss = PoleLoss(loss_function) if type(loss_function).__module__.startswith("monai.") else loss_function
     own_network = None if plan.has_made(network) else network
     on_scans, on_patches = changing_the_image([train.once, train.afresh]), changing_the_image(train.on_patches)
     own_parts = OwnParts.of(running_config(), on_scans, on_patches, own_network)
@@ -84,7 +89,9 @@ def assemble(
         names = ", ".join(f"{label}: {name}" for label, name in plan.classes.items())
         logger.info("training on %d scans for %s", len(scans.training), names)
         selection = _selection(plan, model, scans)
-        options = engine_options | {"optimizer": optimizer, "train_handlers": handlers}
+        options = engine_options | {"optimizer": optimizer, "train_handlers": handlers, "loss_function": loss}
+        label_more = partial(model_labelled, plan.unlabelled, model, validate, scans.training[0].labelled)
+        options["label_more"] = label_more if plan.unlabelled else None
         return PoleTrainer(plan, model, batches, selection, budget, own_parts, **options)
 
 
@@ -121,6 +128,9 @@ def _usable(handlers: Sequence[Any]) -> list[Any]:
     """The plan has already taken a `CheckpointLoader`'s file as `start_from`."""
     if any(isinstance(handler, LrScheduleHandler) for handler in handlers):
         raise InputError("the learning rate follows the budget: give recipe#schedule in place of LrScheduleHandler")
+    # The saver keeps this setting only in the object that it makes for it.
+    if any(getattr(handler, "_key_metric_checkpoint", None) is not None for handler in handlers):
+        raise InputError("CheckpointSaver: there is no key metric to save by, and model.pt is already the best model")
     return [handler for handler in handlers if not isinstance(handler, CheckpointLoader)]
 
 

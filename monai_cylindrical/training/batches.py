@@ -6,16 +6,16 @@ from itertools import cycle
 
 import torch
 
+from monai_cylindrical.classes import UNLABELLED
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.geometry.cylinder import Nest
-from monai_cylindrical.geometry.poles import UNLABELLED
 from monai_cylindrical.geometry.randomness import Random
 from monai_cylindrical.training.data import TrainingScan
 from monai_cylindrical.training.pipeline import TrainingSteps
 from monai_cylindrical.transforms.images import plain
 
 _SCANS_A_ROUND = 8
-_SAMPLES_A_DRAW = 2**20
+_SAMPLES_A_DRAW, _MOST_POLES = 2**20, 1024
 
 Batch = dict[str, torch.Tensor]
 
@@ -23,7 +23,7 @@ Batch = dict[str, torch.Tensor]
 def poles_a_draw(nest: Nest, batch: int) -> int:
     """Enough that MONAI's cost for each call is small, and no less than one example for a huge patch."""
     fitting = _SAMPLES_A_DRAW // math.prod(nest.patch_shape)
-    return max(1, batch // 2, 2 ** round(math.log2(max(1, fitting))))
+    return max(1, batch // 2, min(2 ** round(math.log2(max(1, fitting))), _MOST_POLES))
 
 
 class PoleBatches:
@@ -38,10 +38,20 @@ class PoleBatches:
         self.steps, self.size, self.random = steps, size, random
         for scan in scans:
             self._transform_afresh(scan)
-        self.scans = [scan for scan in scans if steps.poles.dealer(scan.labelled).size]
+        self.scans: list[TrainingScan] = []
+        self._shares, self._turns = torch.zeros(0).double(), torch.zeros(0).double()
+        self.add(scans)
         if not self.scans:
             raise InputError("the labels give no poles to train on")
         self._reported: list[tuple[torch.Tensor, torch.Tensor]] = []
+
+    def add(self, scans: Sequence[TrainingScan], share: float = 1.0) -> None:
+        """From now on, these scans give `share` of the examples, each in proportion to its pools' weight."""
+        if usable := [scan for scan in scans if self.steps.poles.dealer(scan.labelled).size]:
+            weights = torch.tensor([self.steps.poles.dealer(scan.labelled).weight for scan in usable]).double()
+            self._shares = torch.cat([self._shares * (1 - share), weights / weights.sum() * share])
+            self.scans += usable
+            self._turns = self.random.uniform(len(self.scans)).cpu().double()
 
     @property
     def poles(self) -> int:
@@ -49,12 +59,11 @@ class PoleBatches:
         return sum(self.steps.poles.dealer(scan.labelled).size for scan in self.scans)
 
     def __iter__(self) -> Iterator[Batch]:
-        numbers = self._scan_numbers()
         left: list[tuple[torch.Tensor, ...]] = []
-        for scan in cycle(self.scans):
+        for scan in cycle(self.scans[:]):
             self._collect_mistakes()
             self._transform_afresh(scan)
-            drawn = left + [self._examples(next(numbers)) for _ in range(_SCANS_A_ROUND)]
+            drawn = left + [self._examples(self._next_scan()) for _ in range(_SCANS_A_ROUND)]
             parts = [torch.cat(part) for part in zip(*drawn, strict=True)]
             for rows in self.random.order(len(parts[0])).split(self.size):
                 patches, labels, origins = (part.index_select(0, rows) for part in parts)
@@ -74,19 +83,16 @@ class PoleBatches:
 
     def _transform_afresh(self, scan: TrainingScan) -> None:
         if scan.loaded is not None:
-            before, built = scan.labelled, self.steps.build(scan.loaded)
-            built["label"].mirrored, built["label"].may_have_lesion = before.mirrored, before.may_have_lesion
+            built = self.steps.build(scan.loaded)
+            built["label"].augmented_like(scan.labelled)
             if self.steps.poles.dealer(built["label"]).size:  # a random crop may hold nothing to learn from
                 scan.built = built
 
-    def _scan_numbers(self) -> Iterator[int]:
-        """Each scan in proportion to its weight, and never far ahead of that or behind it."""
-        weights = torch.tensor([self.steps.poles.dealer(scan.labelled).weight for scan in self.scans]).double()
-        turns = self.random.uniform(len(weights)).cpu().double()
-        while True:
-            number = int((turns / weights).argmin())
-            turns[number] += 1
-            yield number
+    def _next_scan(self) -> int:
+        """Each in proportion to its share, and never far ahead of that or behind it."""
+        number = int((self._turns / self._shares).argmin())
+        self._turns[number] += 1
+        return number
 
     def _examples(self, number: int) -> tuple[torch.Tensor, ...]:
         drawn = self.steps.examples(self.scans[number].built)

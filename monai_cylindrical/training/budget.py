@@ -1,10 +1,16 @@
 """How long training may take."""
 
+import math
 import time
 
 from monai_cylindrical.settings import check_range
 
 DEFAULT_MINUTES = 10
+_GRACE_SECONDS = 5
+
+
+class OutOfTimeError(Exception):
+    """A network that has learnt little is in doubt everywhere, and can take very long over one scan."""
 
 
 def now() -> float:
@@ -25,6 +31,18 @@ class Budget:
     @property
     def spent_seconds(self) -> float:
         return now() - self._started
+
+    @property
+    def last_moment(self) -> float:
+        """By `now`, when even the last validation must stop: a quarter over the budget, and at least five seconds."""
+        if self.seconds is None:
+            return math.inf
+        end = max(self.seconds, self._before_first_step + self.seconds / 4)
+        return self._started + end + max(self.seconds / 4, _GRACE_SECONDS)
+
+    def deadline_in(self, share: float) -> float:
+        """By `now`, when this share of the minutes will have passed."""
+        return now() + share * (self.seconds or math.inf)
 
     def begin_steps(self, earlier_seconds: float = 0.0) -> None:
         """Reading is over. A resumed run has spent `earlier_seconds` already."""

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from monai_cylindrical.classes import UNLABELLED
 from monai_cylindrical.datasets.labels import Case, read_case
 from monai_cylindrical.datasets.loading import load_cases
 from monai_cylindrical.datasets.sources import Sources
 from monai_cylindrical.errors import InputError, naming
-from monai_cylindrical.geometry.poles import UNLABELLED
 from monai_cylindrical.scan import Modality, Scan
 from monai_cylindrical.training.labelled_scan import LabelledScan
 from monai_cylindrical.training.pipeline import Data, ScanSteps, TrainingSteps
@@ -74,7 +74,7 @@ def window_for(sources: Sources, modality: Modality, steps: ScanSteps) -> Window
     def ranges(case: Case) -> np.ndarray | None:
         with suppress(InputError):  # `load_scans` reports it, along with every other problem
             scan, labels = read_case(case, sources.classes, modality=modality, **sources.labelling.reading)
-            loaded = steps.load(_already_read(case, scan, labels))
+            loaded = steps.load(already_read(case, scan, labels))
             return value_ranges(one_channel(loaded["image"]).cpu().numpy(), as_labels(loaded["label"]).cpu().numpy())
         return None
 
@@ -99,7 +99,7 @@ def load_scans(
 
     def prepare(scan: Scan, labels: np.ndarray) -> tuple[TrainingScan | None, ScoredScan | None]:
         path = Path(scan.path or "")
-        case = _already_read(cases[path], scan, labels)
+        case = already_read(cases[path], scan, labels)
         with naming(path), one_at_a_time:
             if path in held_out:
                 return None, _scored(validate, case, held_out=True)
@@ -125,7 +125,8 @@ def _threads(steps: ScanSteps) -> int:
     return 1 if steps.afresh or changing_the_image(steps.once) else 2
 
 
-def _already_read(case: Case, scan: Scan, labels: np.ndarray) -> Data:
+def already_read(case: Case, scan: Scan, labels: np.ndarray) -> Data:
+    """The case, such that our loaders do not read its files again."""
     label_map = Scan(labels, scan.ras_from_ijk, modality=None)
     return case | {"image": AlreadyRead.of(case["image"], scan), "label": AlreadyRead.of(case["label"], label_map)}
 

@@ -8,8 +8,9 @@ from typing import Protocol
 import numpy as np
 import torch
 
+from monai_cylindrical.classes import UNLABELLED
 from monai_cylindrical.geometry.cylinder import Nest
-from monai_cylindrical.geometry.poles import UNLABELLED, PoleDealer
+from monai_cylindrical.geometry.poles import PoleDealer
 from monai_cylindrical.geometry.pyramid import Pyramid
 from monai_cylindrical.geometry.randomness import Random
 from monai_cylindrical.geometry.sampling import block_offsets
@@ -42,7 +43,7 @@ class LabelledScan:
     ) -> None:
         self.prepared, self.block, self.device = prepared, block, prepared.sampler.pyramid.device
         self.block_ijk = block_offsets(block).to(self.device)
-        reach_ijk = np.maximum(np.array(block) // 2, 0 if reach_ijk is None else reach_ijk)
+        self._reach_ijk = reach_ijk = np.maximum(np.array(block) // 2, 0 if reach_ijk is None else reach_ijk)
         self._pyramid = Pyramid(labels.to(self.device), [1], reach_ijk[None], fill=UNLABELLED)
         self.mirrored: torch.Tensor | None = None
         self.mirror(mirror_pairs)
@@ -58,6 +59,14 @@ class LabelledScan:
         if channels.max() == UNLABELLED:
             channels = thicken(channels, 1 / np.linalg.norm(prepared.grid.ijk_from_scan[:3, :3], axis=0))
         return cls(prepared, prepared.grid.labels(channels, outside=UNLABELLED), block, reach_ijk=reach_ijk)
+
+    def on(self, prepared: PreparedScan, channels: np.ndarray) -> "LabelledScan":
+        """Another scan, to be augmented just as this one is."""
+        return self.of(prepared, channels, self.block, reach_ijk=self._reach_ijk).augmented_like(self)
+
+    def augmented_like(self, other: "LabelledScan") -> "LabelledScan":
+        self.mirrored, self.may_have_lesion = other.mirrored, other.may_have_lesion
+        return self
 
     def __deepcopy__(self, memo: dict) -> "LabelledScan":
         """A cache must hand out the one that holds the pools and the mistakes."""

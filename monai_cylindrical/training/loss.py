@@ -6,7 +6,7 @@ import torch
 from torch import nn
 from torch.nn.functional import cross_entropy
 
-from monai_cylindrical.geometry.poles import UNLABELLED
+from monai_cylindrical.classes import UNLABELLED
 
 
 class PoleLoss(nn.Module):
@@ -23,7 +23,8 @@ class PoleLoss(nn.Module):
 
     def forward(self, logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
         labels = labels.reshape(len(labels), -1)
-        logits, labelled = logits.reshape(len(labels), -1, labels.shape[1]).float(), labels != UNLABELLED
+        logits, labelled = logits.reshape(len(labels), -1, labels.shape[1]), labels != UNLABELLED
         if self.loss is not None and labelled.any():
-            return self.loss(logits.transpose(0, 1)[:, labelled][None], labels[labelled][None, None])
-        return cross_entropy(logits, labels, ignore_index=UNLABELLED, reduction="sum") / labelled.sum().clamp(min=1)
+            return self.loss(logits.float().transpose(0, 1)[:, labelled][None], labels[labelled][None, None])
+        each = cross_entropy(logits, labels, ignore_index=UNLABELLED, reduction="none")
+        return each.sum(dtype=torch.float32) / labelled.sum().clamp(min=1)

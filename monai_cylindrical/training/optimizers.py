@@ -1,11 +1,56 @@
 """The default optimiser and schedule."""
 
+from typing import Any
+
 import torch
 from torch import nn
 
+from monai_cylindrical.networks.arithmetic import product_type
 
-def adamw(network: nn.Module, learning_rate: float, weight_decay: float) -> torch.optim.Optimizer:
-    return torch.optim.AdamW(network.parameters(), learning_rate, (0.9, 0.98), weight_decay=weight_decay, fused=True)
+_MOMENTUM = 0.9
+_STEP_SIZE = 0.25  # the root mean square of a step of Muon's, over the learning rate. AdamW's is about the same
+_POLYNOMIAL, _ROUNDS = (3.4445, -4.775, 2.0315), 4  # of Newton and Schulz's iteration, as Jordan et al. tuned it
+
+
+class MuonAndAdamW(torch.optim.AdamW):
+    """Muon for the network's `hidden_matrices`, if it names any, and AdamW for all other weights.
+
+    Muon steps equally far in all directions of a matrix, and gets as far as AdamW in about half of the time. torch's
+    own always computes in bfloat16, which many processors lack.
+    """
+
+    def __init__(self, network: nn.Module, learning_rate: float, weight_decay: float) -> None:
+        super().__init__(network.parameters(), learning_rate, (0.9, 0.98), weight_decay=weight_decay, fused=True)
+        self._matrices: list[nn.Parameter] = getattr(network, "hidden_matrices", list)()
+        self._dtype = product_type(network, next(network.parameters()).device)
+
+    @torch.no_grad()
+    def step(self, closure: Any = None) -> Any:
+        rate, decay = (self.param_groups[0][key] for key in ("lr", "weight_decay"))
+        for weights in self._matrices:
+            if (gradient := weights.grad) is None:
+                continue
+            state = self.state[weights]
+            if not state:
+                state.update(step=torch.zeros(()), momentum=gradient.clone())
+            state["step"] += 1  # AdamW looks for it when a checkpoint is loaded
+            momentum = state["momentum"].lerp_(gradient, 1 - _MOMENTUM)
+            direction = orthogonalised(gradient.lerp_(momentum, _MOMENTUM).to(self._dtype))
+            weights.mul_(1 - rate * decay).sub_(direction, alpha=rate * _STEP_SIZE * max(weights.shape) ** 0.5)
+            weights.grad = None  # so that AdamW leaves it alone
+        return super().step(closure)
+
+
+def orthogonalised(matrix: torch.Tensor) -> torch.Tensor:
+    """With the same singular vectors, and all but the smallest singular values brought near 1."""
+    if len(matrix) > matrix.shape[1]:
+        return orthogonalised(matrix.T).T
+    first, third, fifth = _POLYNOMIAL
+    matrix = matrix / (matrix.norm() + 1e-12)
+    for _ in range(_ROUNDS):
+        square = matrix @ matrix.T
+        matrix = torch.addmm(matrix, torch.addmm(square, square, square, beta=third, alpha=fifth), matrix, beta=first)
+    return matrix
 
 
 def warm_up_and_decay(progress: float) -> float:

@@ -1,6 +1,6 @@
 """A training run's options, checked and settled. The config builds its transforms and network from this."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,8 +8,10 @@ from torch import nn
 from torch.optim import Optimizer
 
 from monai_cylindrical.batch.ranks import Ranks
+from monai_cylindrical.classes import Names
 from monai_cylindrical.datasets.labelling import Labelling
-from monai_cylindrical.datasets.sources import Names, Source, Sources
+from monai_cylindrical.datasets.layouts import Source
+from monai_cylindrical.datasets.sources import Sources
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.geometry.cylinder import Nest, default_nest
 from monai_cylindrical.geometry.poles import PoleSampler
@@ -25,6 +27,7 @@ from monai_cylindrical.training.folder import RunFolder
 from monai_cylindrical.training.labelled_scan import Augmenter
 from monai_cylindrical.training.recipe import Recipe
 from monai_cylindrical.training.starting import same_classes
+from monai_cylindrical.training.unlabelled import find_unlabelled
 from monai_cylindrical.window import AnyWindow, ScanWindow
 
 _LEARNING_RATE, _FINE_TUNING_RATE = 0.012, 0.0002
@@ -49,6 +52,7 @@ class Plan:
         dataset_dir: Source | None,
         val_dir: Source | None,
         val_fraction: float | None,
+        unlabelled_dir: str | Path | Sequence[str | Path] | None,
         output_dir: str | Path | None,
         classes: Names | None,
         default_classes: Names | None,
@@ -79,6 +83,7 @@ class Plan:
             modality=self.modality,
         )
         self.classes, self.labelling = self.sources.classes, self.sources.labelling
+        self.unlabelled = find_unlabelled(unlabelled_dir, self.sources, seed) if unlabelled_dir else []
         if not output_dir:
             raise InputError("nowhere to put the model: pass --output_dir")
         overwrite, resume = check_flag("overwrite", overwrite), check_flag("resume", resume)

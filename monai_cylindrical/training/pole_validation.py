@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from nibabel.orientations import io_orientation
 
-from monai_cylindrical.geometry.poles import UNLABELLED
+from monai_cylindrical.classes import UNLABELLED
 from monai_cylindrical.model import Model
 from monai_cylindrical.segmentation.prepared import PreparedScan
 from monai_cylindrical.training.data import ScoredScan
@@ -18,7 +18,8 @@ class PoleEvaluator:
     """Scores the same `count` poles of each class in each scan every time."""
 
     def __init__(self, model: Model, scans: Sequence[ScoredScan], count: int) -> None:
-        self._model = model
+        self._model, self.deadline = model, math.inf  # its cost is known in advance, so it is never stopped
+        self.doubts: dict[int, list[float]] = {}
         self._scans = [
             (scan.labelled.prepared, *balanced_poles(scan.truth, scan.labelled.prepared, count)) for scan in scans
         ]

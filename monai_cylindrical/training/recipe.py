@@ -14,7 +14,7 @@ from monai_cylindrical.segmentation.cleanup import Cleanup
 from monai_cylindrical.segmentation.search import Search
 from monai_cylindrical.settings import build, check_flag, check_range, overridden
 from monai_cylindrical.training.labelled_scan import Augmenter
-from monai_cylindrical.training.optimizers import adamw, warm_up_and_decay
+from monai_cylindrical.training.optimizers import MuonAndAdamW, warm_up_and_decay
 from monai_cylindrical.window import AnyWindow, as_window
 
 
@@ -49,11 +49,11 @@ class Recipe:
     augmentation: Augmenter | Mapping[str, Any] | None = None
     mirror: bool | None = None
     mistakes: float = 0.15
-    batch: int = 512
+    batch: int = 1024
     learning_rate: float | None = None
     keep: float | None = None
-    weight_decay: float = 0.05
-    optimizer: Callable[[nn.Module, float, float], Optimizer] = adamw
+    weight_decay: float = 0.2
+    optimizer: Callable[[nn.Module, float, float], Optimizer] = MuonAndAdamW
     schedule: Callable[[float], float] = warm_up_and_decay
     epoch_steps: int | None = 100
     validate_every: int | None = None

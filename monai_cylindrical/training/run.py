@@ -10,7 +10,7 @@ from monai.bundle import ConfigParser
 
 from monai_cylindrical.configs.building import build_part, import_from, read_config, refuse_unused, set_value
 from monai_cylindrical.datasets.labelling import Labelling
-from monai_cylindrical.datasets.sources import Source
+from monai_cylindrical.datasets.layouts import Source
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.geometry.randomness import seeded
 from monai_cylindrical.model import Model

@@ -1,9 +1,10 @@
 """Keeping the best model of a run."""
 
+import math
 import time
 from collections.abc import Sequence
 from dataclasses import replace
-from statistics import fmean
+from statistics import fmean, median
 from typing import Any
 
 import torch
@@ -11,12 +12,16 @@ import torch
 from monai_cylindrical.model import Model
 from monai_cylindrical.model_file.description import Description
 from monai_cylindrical.model_file.file import ModelFile
+from monai_cylindrical.segmentation.cleanup import Cleanup
 from monai_cylindrical.training.data import ScoredScan
 from monai_cylindrical.training.pole_validation import PoleEvaluator
 from monai_cylindrical.training.recipe import Recipe
 from monai_cylindrical.training.validation import ScanEvaluator, Scores, mean_score
 
-_SECONDS_A_SCAN = 1.3  # a guess, until a validation has been timed
+_FORGETTING = 0.05
+_DOUBT_MARGIN, _MOST_DOUBT = 0.03, 0.5
+_DOUBT_ON_NEW_SCANS = 1.4  # over that on training scans
+_SECONDS_A_SCAN, _SECONDS_A_CLASS = 0.4, 0.1  # guesses, until a validation has been timed
 _EPOCHS_A_SCAN = 16  # between validations
 
 
@@ -50,13 +55,20 @@ class Selection:
         self._evaluator = PoleEvaluator(model, scans, poles) if poles else ScanEvaluator(model, scans)
         self._key, self._title = ("pole_accuracy", "pole accuracy") if poles else ("dice", "Dice")
         self._every, self._patience = recipe.validate_every or _EPOCHS_A_SCAN * max(len(scans), 2), recipe.patience
-        self.seconds = _SECONDS_A_SCAN * len(scans)
+        self.seconds = (_SECONDS_A_SCAN + _SECONDS_A_CLASS * len(model.classes)) * len(scans)
+        given = isinstance(recipe.cleanup, Cleanup) or "doubt_limit" in (recipe.cleanup or {})
+        self._calibrates = not (given or anchor)
         self._best: dict[str, Any] | None = None
         self._best_score, self._misses = -1.0, 0
 
     def begin(self) -> None:
         if self._anchor and self._best is None:
-            self.consider({"steps": 0, "seconds": 0.0})
+            self.consider({"steps": 0, "seconds": 0.0}, math.inf)
+
+    def expect_to_forget(self) -> None:
+        """Other scans now join in. A score on the training scans then falls a little, although the model gains."""
+        if not self._held_out:
+            self._best_score -= _FORGETTING
 
     def is_due(self, epochs: int) -> bool:
         return epochs % self._every == 0
@@ -65,8 +77,9 @@ class Selection:
     def out_of_patience(self) -> bool:
         return self._patience is not None and self._misses >= self._patience
 
-    def consider(self, standing: dict[str, Any]) -> tuple[dict[str, float], bool]:
+    def consider(self, standing: dict[str, Any], deadline: float) -> tuple[dict[str, float], bool]:
         """The figures to log, the overall one first, and whether this is the best model so far."""
+        self._evaluator.deadline = deadline
         if self._anchor is None:
             return self._consider(standing)
         start, share = self._anchor
@@ -98,7 +111,7 @@ class Selection:
         self._misses = 0 if score > self._best_score else self._misses + 1
         if improved:
             self._best, self._best_score = self._content(standing | {"validation": validation}), score
-            self._best["description"] = description.plain()
+            self._best["description"] = self._calibrated(description).plain()
         figures = {f"{self._title} of/{name}": each for name, each in validation[f"{self._key}_by_class"].items()}
         return {self._title: validation[self._key]} | figures, improved
 
@@ -141,6 +154,14 @@ class Selection:
         finally:
             self._model.description = own
         return (others, lenient) if mean_score(others) > mean_score(scores) else (scores, own)
+
+    def _calibrated(self, description: Description) -> Description:
+        """With each class's limit of doubt a little above what is usual for it, unless one was given or inherited."""
+        factor, rules = 1 if self._held_out else _DOUBT_ON_NEW_SCANS, dict(description.cleanup)
+        for label, doubts in self._evaluator.doubts.items() if self._calibrates else ():
+            limit = min(factor * median(doubts) + _DOUBT_MARGIN, _MOST_DOUBT)
+            rules[label] = replace(rules[label], doubt_limit=round(limit, 3))
+        return replace(description, cleanup=rules)
 
     def _content(self, record: dict[str, Any]) -> dict[str, Any]:
         content = self._model.file.content()

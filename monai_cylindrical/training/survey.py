@@ -10,10 +10,10 @@ import torch
 from nibabel.affines import apply_affine
 from scipy import ndimage
 
-from monai_cylindrical.classes import Classes
-from monai_cylindrical.geometry.poles import UNLABELLED
+from monai_cylindrical.classes import UNLABELLED, Classes
 from monai_cylindrical.scan import bounding_box
 from monai_cylindrical.segmentation.cleanup import Cleanup
+from monai_cylindrical.segmentation.layout import Place, learn_places
 from monai_cylindrical.segmentation.search import Search
 from monai_cylindrical.training.labelled_scan import LabelledScan
 from monai_cylindrical.window import Window
@@ -22,6 +22,7 @@ _MARGIN_HU = 50
 _HIGHEST_FLOOR = 0.15  # -65 HU in the usual window
 _NESTED = 0.25  # a class lies in another if this share of its surface touches that one
 _LESION = re.compile(r"tumou?r|cyst|lesion|mass\b|cancer|oma\b|metasta|nodule|abscess", re.IGNORECASE)
+_SURE = 0.8  # a cell of which the network is this sure gains nothing from more poles
 _WHOLE = 0.9  # a class is in one piece if its largest has this share: labels have specks too
 _COMPACT = 0.35  # in BTCV a kidney, liver or spleen has about 0.5, a stomach 0.3, a pancreas 0.1 and the aorta 0.03
 
@@ -61,6 +62,7 @@ class Pieces:
         compactness: its volume over that of a ball whose voxels are spread as widely. 0 with sparse labels,
             in which a slice of a tube looks like one of a ball.
         contacts: by channel, the share of its surface that lies against that other class.
+        spread_mm: the standard deviation of its voxels.
     """
 
     voxels: list[int]
@@ -70,6 +72,7 @@ class Pieces:
     centre_mm: tuple[float, ...] = (0, 0, 0)
     compactness: float = 0.0
     contacts: dict[int, float] = field(default_factory=dict)
+    spread_mm: tuple[float, ...] = (1, 1, 1)
 
     @property
     def whole(self) -> bool:
@@ -88,7 +91,8 @@ def find_pieces(scan: LabelledScan) -> dict[int, Pieces]:
         contacts = _contacts(labels[box], counts)
         some = np.argwhere(counts)[::7] + [edge.start for edge in box]
         darkest = float(np.quantile(scan.prepared.surroundings(torch.from_numpy(some).to(scan.device)).cpu(), 0.05))
-        centre_mm = tuple(apply_affine(scan.prepared.grid.ras_from_ijk, some.mean(axis=0)))
+        some_mm = apply_affine(scan.prepared.grid.ras_from_ijk, some)
+        centre_mm, spread_mm = tuple(some_mm.mean(axis=0)), tuple(some_mm.std(axis=0).clip(1))
         if sparse:
             counts = min(
                 (counts.sum(axis=axis) for axis in range(3)), key=lambda shadow: shadow.sum() / np.count_nonzero(shadow)
@@ -98,8 +102,14 @@ def find_pieces(scan: LabelledScan) -> dict[int, Pieces]:
         if sparse:
             sizes = (0.75 * sizes**1.5).astype(int) + 1  # of a ball with that shadow
         voxels = sizes[sizes >= sizes[0] / 100].tolist()
-        compactness = 0 if sparse else voxels[0] / _ball_as_wide_as(some)
-        found[channel] = Pieces(voxels, scan.prepared.grid.voxel_ml, sparse, darkest, centre_mm, compactness, contacts)
+        compactness = (
+            0
+            if sparse
+            else voxels[0] * 1000 * scan.prepared.grid.voxel_ml / _ball_as_wide_as(some_mm, scan.prepared.grid.voxel_ml)
+        )
+        found[channel] = Pieces(
+            voxels, scan.prepared.grid.voxel_ml, sparse, darkest, centre_mm, compactness, contacts, spread_mm
+        )
     return found
 
 
@@ -108,21 +118,40 @@ def _contacts(labels: np.ndarray, inside: np.ndarray) -> dict[int, float]:
     return {int(channel): around[channel] / around.sum() for channel in np.flatnonzero(around) if channel}
 
 
-def _ball_as_wide_as(voxels_ijk: np.ndarray) -> float:
-    """Its volume. A ball's voxels vary by 3/5 of its squared radius, and one voxel is a cube that varies by 1/4."""
-    return float(4 / 3 * np.pi * (5 / 3 * (voxels_ijk.var(axis=0).sum() + 1 / 4)) ** 1.5)
+def _ball_as_wide_as(points_mm: np.ndarray, voxel_ml: float) -> float:
+    """Its volume in cubic millimetres.
+
+    A ball's points vary by 3/5 of its squared radius, and those of one voxel by 1/4 of its squared edge.
+    """
+    variance = points_mm.var(axis=0).sum() + (1000 * voxel_ml) ** (2 / 3) / 4
+    return float(4 / 3 * np.pi * (5 / 3 * variance) ** 1.5)
 
 
 def derive_cleanup(scans: Sequence[dict[int, Pieces]], classes: Classes) -> dict[int, Cleanup]:
     """Keep one piece of a class that is nearly always whole, and no piece far smaller than those in the labels."""
+    whole_ones = [{channel: each for channel, each in scan.items() if not each.sparse} for scan in scans]
+    places = learn_places(
+        [{c: Place(each.centre_mm, each.spread_mm) for c, each in scan.items()} for scan in whole_ones]
+    )
     rules = {}
     for channel, label in enumerate(classes, start=1):
         if seen := [scan[channel] for scan in scans if channel in scan]:
-            largest = sum(pieces.whole for pieces in seen) >= 0.8 * len(seen)
-            sizes_ml = [pieces.voxels[0 if largest else -1] * pieces.voxel_ml for pieces in seen]
+            largest = _in_one_piece(seen)
+            sizes_ml = [size * seen[0].voxel_ml for size in _sizes(seen)]
             compact = largest and bool(median(pieces.compactness for pieces in seen) > _COMPACT)
-            rules[label] = Cleanup(largest, round(min(0.05 * median(sizes_ml), 0.25 * min(sizes_ml)), 3), compact)
+            rules[label] = Cleanup(
+                largest, round(min(0.05 * median(sizes_ml), 0.25 * min(sizes_ml)), 3), compact, places.get(channel)
+            )
     return rules
+
+
+def _in_one_piece(seen: Sequence[Pieces]) -> bool:
+    return sum(pieces.whole for pieces in seen) >= 0.8 * len(seen)
+
+
+def _sizes(seen: Sequence[Pieces]) -> list[int]:
+    """In each scan, the voxels of a class's smallest piece that counts."""
+    return [pieces.voxels[0 if _in_one_piece(seen) else -1] for pieces in seen]
 
 
 def lesion_hosts(scans: Sequence[dict[int, Pieces]], classes: Classes) -> list[int]:
@@ -147,20 +176,21 @@ def lesion_hosts(scans: Sequence[dict[int, Pieces]], classes: Classes) -> list[i
 
 
 def derive_search(scans: Sequence[dict[int, Pieces]], block: tuple[int, ...]) -> Search:
-    """A first lattice with about four poles in the smallest piece that counts, and blocks that overlap by half.
+    """A first lattice of which about four blocks touch the smallest piece that counts, and a last one whose blocks
+    overlap by half.
 
-    It is checkered only if sixteen poles then remain in that piece.
+    The first is checkered only if sixteen poles then remain in that piece.
     """
-    sizes = [
-        max(pieces.voxels[0 if pieces.whole else -1], 4 * 4**3 * pieces.sparse)
-        for scan in scans
-        for pieces in scan.values()
-    ]
+    seen = [[scan[channel] for scan in scans if channel in scan] for channel in set().union(*scans)]
+    # One organ in eight may be smaller: a single shrunken gallbladder must not make every scan eight times slower.
+    sizes = [max(sorted(_sizes(found))[len(found) // 8], 4 * 4**3 * found[0].sparse) for found in seen]
     smallest = min(sizes, default=10**6)
-    coarsest = next(stride for stride in (8, 4, 2, 1) if stride == 1 or 4 * stride**3 <= smallest)
-    i, j, k = (max(1, size // 2) for size in block)
+    coarsest = next(stride for stride in (8, 4, 2, 1) if 4 * max(stride - min(block) + 1, 1) ** 3 <= max(smallest, 4))
+    i, j, k = (-(-size // 2) for size in block)
     # Never above fat, whatever the training scans show: another patient's organ may not be enhanced.
     floor = min(0.8 * min((pieces.darkest for scan in scans for pieces in scan.values()), default=0), _HIGHEST_FLOOR)
     # Without any lattice before the last, the whole scan would be classified at full cost.
     coarsest = max(coarsest, min(8, 2 ** max(i, j, k).bit_length()))
-    return Search(coarsest, (i, j, k), floor=round(floor, 3), checkered=smallest >= 32 * coarsest**3, split=True)
+    return Search(
+        coarsest, (i, j, k), sure=_SURE, floor=round(floor, 3), checkered=smallest >= 32 * coarsest**3, split=True
+    )

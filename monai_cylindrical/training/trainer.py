@@ -3,12 +3,14 @@
 import logging
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import torch
 from ignite.engine import EventEnum, Events
 from monai.engines import SupervisedTrainer
+from monai.inferers import SimpleInferer
 from torch import nn
 from torch.nn.modules.batchnorm import _BatchNorm
 from torch.nn.parallel import DistributedDataParallel
@@ -17,14 +19,19 @@ from monai_cylindrical.configs.own_parts import OwnParts
 from monai_cylindrical.errors import InputError, naming
 from monai_cylindrical.geometry.randomness import seeded
 from monai_cylindrical.model import Model
+from monai_cylindrical.networks.arithmetic import product_type, products_in
 from monai_cylindrical.training.batches import PoleBatches
-from monai_cylindrical.training.budget import Budget
+from monai_cylindrical.training.budget import Budget, OutOfTimeError
+from monai_cylindrical.training.data import TrainingScan
 from monai_cylindrical.training.plan import Plan
 from monai_cylindrical.training.selection import Selection
+from monai_cylindrical.training.unlabelled import FIRST_ROUND
 
 logger = logging.getLogger(__name__)
 
 _CHECKPOINT_SECONDS = 15
+_LABELLING = 0.2  # the most of the budget that labelling more scans may take
+_MODEL_LABELLED = 0.6  # their share of the examples
 
 
 class RunEvents(EventEnum):
@@ -42,6 +49,8 @@ class PoleTrainer(SupervisedTrainer):
     With several processes all take the steps, and the first alone keeps time, validates and writes.
 
     Args:
+        label_more: labels scans that have no labels, until a deadline. Training then has two rounds, each with the
+            whole schedule of learning rates, and the second also trains on those scans.
         options: for `SupervisedTrainer`, such as `optimizer` and `train_handlers`.
 
     Attributes:
@@ -58,15 +67,19 @@ class PoleTrainer(SupervisedTrainer):
         selection: Selection,
         budget: Budget,
         own_parts: OwnParts,
+        label_more: Callable[[float], list[TrainingScan]] | None = None,
         **options: Any,
     ) -> None:
         self.model, self.batches, self.selection, self.budget = model, batches, selection, budget
         self.folder, self.ranks, self.recipe, self._own_parts = plan.folder, plan.ranks, plan.recipe, own_parts
         self.progress, self.steps, self._leads = 0.0, 0, plan.ranks.rank == 0
+        self._label_more, self._first_round = label_more, FIRST_ROUND if label_more else 1.0
         self.figures: dict[str, float] = {}
+        dtype = product_type(model.network, model.device, float32=model.description.search.float32)
         if plan.fine_tuning:
             _freeze_statistics(model.network)
         options = {"decollate": False, "optim_set_to_none": True, "event_names": [RunEvents]} | options
+        options["inferer"] = partial(_forward, options.get("inferer") or SimpleInferer(), dtype)
         super().__init__(
             device=model.device,
             max_epochs=budget.epochs or 10**9,
@@ -79,7 +92,7 @@ class PoleTrainer(SupervisedTrainer):
         self._peak_rates = [group["lr"] for group in self.optimizer.param_groups]
         self._losses: list[torch.Tensor] = []
         self._checkpoint_due = time.monotonic() + _CHECKPOINT_SECONDS
-        self.add_event_handler(Events.ITERATION_STARTED, self._set_learning_rate)
+        self.add_event_handler(Events.ITERATION_STARTED, self._before_step)
         self.add_event_handler(Events.ITERATION_COMPLETED, self._after_step)
 
     def run(self) -> None:  # type: ignore[override]
@@ -114,9 +127,19 @@ class PoleTrainer(SupervisedTrainer):
         if self._leads:
             self.fire_event(event)
 
-    def _set_learning_rate(self) -> None:
+    def _before_step(self) -> None:
+        if self._label_more and self.progress >= self._first_round:
+            self._begin_second_round(self._label_more)
+        start, end = (0, self._first_round) if self.progress < self._first_round else (self._first_round, 1)
         for group, peak in zip(self.optimizer.param_groups, self._peak_rates, strict=True):
-            group["lr"] = peak * self.recipe.schedule(self.progress)
+            group["lr"] = peak * self.recipe.schedule((self.progress - start) / (end - start))
+
+    def _begin_second_round(self, label_more: Callable[[float], list[TrainingScan]]) -> None:
+        if self._leads:
+            self._validate()
+            self.selection.expect_to_forget()
+        self.batches.add(label_more(self.budget.deadline_in(_LABELLING)), _MODEL_LABELLED)
+        self._label_more = None
 
     def _after_step(self) -> None:
         self.steps += 1
@@ -136,7 +159,8 @@ class PoleTrainer(SupervisedTrainer):
         if self.ranks.count > 1:
             self.progress = self.ranks.on_first(lambda: self.progress)
         if self.progress == 1:
-            self.terminate()
+            self.state.max_epochs = self.state.epoch  # so that handlers still see the last epoch end
+            self.terminate_epoch()
 
     def _log_loss(self) -> None:
         loss, self._losses = float(torch.stack(self._losses).mean()), []
@@ -148,7 +172,11 @@ class PoleTrainer(SupervisedTrainer):
     def _validate(self) -> None:
         if not _all_finite(self.model.state_dict()):
             raise self._divergence()
-        self.figures, improved = self.selection.consider(self._standing())
+        try:
+            self.figures, improved = self.selection.consider(self._standing(), self.budget.last_moment)
+        except OutOfTimeError:
+            logger.warning("validation was stopped, since it would take far longer than the minutes that are left")
+            return
         self._announce(RunEvents.MEASURED)
         self._save_checkpoint()  # first, so that a folder with our model in it can always be resumed
         if improved:
@@ -195,6 +223,11 @@ class PoleTrainer(SupervisedTrainer):
         by_epochs = self.steps / self.state.epoch_length / (self.budget.epochs or math.inf)
         self.progress = min(max(by_epochs, checkpoint["seconds"] / (self.budget.seconds or math.inf)), 1.0)
         return checkpoint["seconds"]
+
+
+def _forward(inferer: Any, dtype: torch.dtype, patches: torch.Tensor, *args: Any, **kwargs: Any) -> torch.Tensor:
+    with products_in(dtype):
+        return inferer(patches.to(dtype), *args, **kwargs)
 
 
 def _freeze_statistics(network: nn.Module) -> None:

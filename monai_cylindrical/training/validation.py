@@ -1,15 +1,20 @@
 """Scoring the model in training by the Dice of whole scans, on their own grids."""
 
+import logging
+import math
 from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
 
 import numpy as np
+import torch
 from monai.engines import Evaluator
 
-from monai_cylindrical.geometry.poles import UNLABELLED
+from monai_cylindrical.classes import UNLABELLED
 from monai_cylindrical.model import Model
-from monai_cylindrical.segmentation.prediction import Prediction
+from monai_cylindrical.scan import bounding_box
+from monai_cylindrical.segmentation.prediction import Prediction, doubt
+from monai_cylindrical.training import budget
 from monai_cylindrical.training.data import ScoredScan
 
 Scores = dict[int, float]
@@ -17,29 +22,46 @@ Scores = dict[int, float]
 
 
 class ScanEvaluator(Evaluator):
-    """Segments each scan just as inference would, so the figure is the one that a user will get."""
+    """Segments each scan just as inference would, so the figure is the one that a user will get.
+
+    Attributes:
+        deadline: by `budget.now`, after which scoring raises `OutOfTimeError`.
+        doubts: by label id, in each scan that was last scored and in which that class was found.
+    """
 
     def __init__(self, model: Model, scans: Sequence[ScoredScan]) -> None:
         super().__init__(model.device, list(scans), decollate=False)
-        self.network = model
+        self.network, self.deadline = model, math.inf
+        self.logger.setLevel(logging.CRITICAL)  # ignite would repeat each exception
         self._scores: list[Scores] = []
+        self.doubts: dict[int, list[float]] = {}
 
     def score(self) -> list[Scores]:
         """For each scan in turn."""
-        self._scores = []
+        self._scores, self.doubts = [], {}
         self.run()
         return self._scores
 
+    def _in_time(self, patches: torch.Tensor) -> torch.Tensor:
+        if budget.now() > self.deadline:
+            raise budget.OutOfTimeError
+        return self.network(patches)
+
     def _iteration(self, engine: Any, scan: ScoredScan) -> dict[str, Scores]:  # type: ignore[override]
-        self._scores.append(dice_where_labelled(self.network.predict(scan.labelled.prepared), scan.truth))
+        prediction = self.network.predict(scan.labelled.prepared, network=self._in_time)
+        self._scores.append(dice_where_labelled(prediction, scan.truth))
+        for label, region in prediction.regions.items():
+            self.doubts.setdefault(label, []).append(doubt(region.probability, prediction.labels[region.box] == label))
         return {"dice": self._scores[-1]}
 
 
 def dice_where_labelled(prediction: Prediction, truth: np.ndarray) -> Scores:
     """`truth` holds channels. What is predicted on `UNLABELLED` voxels counts neither way."""
-    scores = {}
+    scores, counts = {}, np.zeros(256, int)
+    if box := bounding_box(truth):
+        counts = sum(np.bincount(plane.ravel("K"), minlength=256) for plane in truth[box].T)  # type: ignore[assignment]
     for channel, label in enumerate(prediction.classes, start=1):
-        shared, total = 0, np.count_nonzero(truth == channel)
+        shared, total = 0, counts[channel]
         if region := prediction.regions.get(label):
             under = truth[region.box][prediction.labels[region.box] == label]
             shared = int(np.count_nonzero(under == channel))

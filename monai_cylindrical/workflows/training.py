@@ -19,7 +19,7 @@ def plan(cases: list[Case], val_cases: list[Case], bundle_root: Any, **options: 
     MONAI Label lists the cases and names no output folder: it expects the bundle's own model to change. If there is
     one already, it adds a `CheckpointLoader` for it.
     """
-    for name in ("dataset_dir", "val_dir", "output_dir", "start_from"):
+    for name in ("dataset_dir", "val_dir", "unlabelled_dir", "output_dir", "start_from"):
         options[name] = text(name, options[name])
     options["classes"], bundle_root = names("classes", options["classes"]), text("bundle_root", bundle_root)
     in_place = bool(cases and bundle_root and not options["output_dir"])

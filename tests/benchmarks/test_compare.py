@@ -16,7 +16,7 @@ from benchmarks.compare.runs import Result, Run, load_results, save_result
 from benchmarks.compare.tables import targets_table
 from benchmarks.compare.volumes import load_volumes, segmenter
 from benchmarks.tasks import CLASSES, dice_by_class, few_slices
-from monai_cylindrical.geometry.poles import UNLABELLED
+from monai_cylindrical.classes import UNLABELLED
 from monai_cylindrical.io.read import read_volume
 from tests.tiny import RECIPE, phantom, save_phantoms
 

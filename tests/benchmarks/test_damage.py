@@ -4,7 +4,7 @@ import nibabel as nib
 import numpy as np
 import pytest
 
-from benchmarks import damage, robustness, uncertainty
+from benchmarks import damage, robustness
 from benchmarks.trials import Trial
 from monai_cylindrical.phantom import abdomen
 from monai_cylindrical.reports.measures import Measures
@@ -65,10 +65,7 @@ def trial(scan, dice, doubt=None, found_ml=100.0, true_ml=100.0):
     return Trial(scan, "damaged", Measures(1, "a", doubt=doubt, absent=not found_ml), scored)
 
 
-def test_the_tables_count_what_they_say(capsys):
+def test_the_tables_count_what_they_say():
     trials = [trial("a", 0.9, 0.0), trial("b", 0.5, 0.9), trial("c", 0.0, 0.8, 7.0, 0), trial("d", None, None, 0, 0)]
     row = robustness.row("damaged", trials, {("a", 1): 0.9, ("b", 1): 0.7, ("c", 1): 1.0})
     assert row == ["damaged", 0.7, 0.5, "-0.100", "1 of 2 (up to 7.0 ml)"]
-    uncertainty.report(trials, bad_below=0.85)
-    printed = capsys.readouterr().out
-    assert "(in use) | 2 of 2 | 0 of 1 |" in printed and "ROC curve: 1.000" in printed

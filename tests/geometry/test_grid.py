@@ -8,7 +8,7 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from monai_cylindrical.errors import InputError
-from monai_cylindrical.geometry.cylinder import Cylinder, Nest, algorithm_1
+from monai_cylindrical.geometry.cylinder import Cylinder, Nest, algorithm_1, default_nest
 from monai_cylindrical.geometry.grid import Grid, as_box, warp
 from monai_cylindrical.scan import Scan
 from tests.tiny import ORIENTATIONS, dice, reordered
@@ -147,3 +147,20 @@ def test_warping_equals_scipy_s(seed):
 def test_a_grid_too_large_for_memory_is_refused():
     with pytest.raises(InputError, match="too large"):
         Grid.of((512, 512, 512), np.diag([9.0, 9, 9, 1]), NEST)
+
+
+def test_a_small_file_with_huge_voxels_is_refused_before_its_working_grid_is_made():
+    with pytest.raises(InputError, match="1,331 litres"):
+        Grid.of((100, 100, 100), np.diag([11.0, 11, 11, 1]), default_nest())
+    assert Grid.of((512, 512, 2000), np.diag([1.0, 1, 1, 1]), default_nest()).shape == (256, 256, 667)
+
+
+@pytest.mark.parametrize("order", [(0, 1, 2), (2, 0, 1), (1, 0, 2)])
+def test_resampling_axis_by_axis_equals_scipy_s(order):
+    values = np.random.default_rng(0).random((5, 7, 6), np.float32)
+    source_from_target = np.eye(4)
+    source_from_target[:3] = np.c_[np.diag([0.4, -0.7, 1.3])[:, order], [-0.3, 6.2, 0.1]]
+    expected = ndimage.affine_transform(values, source_from_target, output_shape=(9, 8, 11), order=1, mode="nearest")
+    np.testing.assert_allclose(
+        warp(torch.from_numpy(values)[None], source_from_target, (9, 8, 11))[0], expected, atol=1e-5
+    )

@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
-from monai_cylindrical.geometry.poles import UNLABELLED, BalancedPoles, BoundaryPoles, PoleDealer, Pool, SlicePoles
+from monai_cylindrical.classes import UNLABELLED
+from monai_cylindrical.geometry.poles import BalancedPoles, BoundaryPoles, PoleDealer, Pool, SlicePoles
 from monai_cylindrical.geometry.randomness import Random
 
 SAMPLERS = [BalancedPoles(), BoundaryPoles(), SlicePoles(20)]

@@ -7,10 +7,10 @@ import torch
 from monai_cylindrical.geometry.cylinder import algorithm_1
 from monai_cylindrical.geometry.grid import Grid
 from monai_cylindrical.phantom import abdomen
-from monai_cylindrical.reports.measures import doubt, measure
+from monai_cylindrical.reports.measures import measure
 from monai_cylindrical.scan import Scan
 from monai_cylindrical.segmentation.cleanup import Cleanup, to_prediction
-from monai_cylindrical.segmentation.prediction import Prediction, Region
+from monai_cylindrical.segmentation.prediction import Prediction, Region, doubt
 from tests.stand_in import blocks, prediction_of
 
 

@@ -10,6 +10,7 @@ from monai_cylindrical import networks
 from monai_cylindrical.datasets.labels import read_case
 from monai_cylindrical.datasets.sources import Sources
 from monai_cylindrical.errors import InputError
+from monai_cylindrical.reports.measures import measure
 from monai_cylindrical.scan import Scan
 from monai_cylindrical.segmentation.search import Search
 from tests.tiny import dice, phantom, save_case, save_phantoms, worst_dice
@@ -124,3 +125,11 @@ def test_overriding_one_field_of_the_search_or_the_cleanup_keeps_the_derived_oth
     assert derived.search != Search() and derived.cleanup[1].largest
     assert changed.search == replace(derived.search, sure=0.7)
     assert changed.cleanup == {label: replace(rule, min_ml=1) for label, rule in derived.cleanup.items()}
+
+
+def test_each_class_s_limit_of_doubt_is_just_above_its_doubt_on_the_held_out_scan(phantom_data, tiny_model, trained):
+    (case,) = Sources.find(phantom_data, classes=tiny_model.classes).val
+    scan, _ = read_case(case, tiny_model.classes)
+    for each in measure(tiny_model.predict(scan), scan):
+        assert tiny_model.description.cleanup[each.label].doubt_limit == pytest.approx(each.doubt + 0.03, abs=1e-3)
+    assert trained(epochs=10, recipe={"cleanup": {"doubt_limit": 0.7}}).description.cleanup[1].doubt_limit == 0.7

@@ -3,9 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from monai_cylindrical.classes import UNLABELLED
 from monai_cylindrical.datasets.labelling import Labelling
 from monai_cylindrical.errors import InputError
-from monai_cylindrical.geometry.poles import UNLABELLED
 from monai_cylindrical.training.labelled_scan import thicken
 from tests.tiny import phantom, save_phantoms, worst_dice
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 import torch
 
+from monai_cylindrical.classes import UNLABELLED
 from monai_cylindrical.geometry.cylinder import as_nest
-from monai_cylindrical.geometry.poles import UNLABELLED
 from monai_cylindrical.scan import Scan
 from monai_cylindrical.segmentation.cleanup import to_prediction
 from monai_cylindrical.segmentation.prepared import PreparedScan

@@ -12,8 +12,8 @@ import pytest
 import torch
 from ignite.engine import Events
 
+from monai_cylindrical.classes import UNLABELLED
 from monai_cylindrical.errors import InputError
-from monai_cylindrical.geometry.poles import UNLABELLED
 from monai_cylindrical.model import Model
 from monai_cylindrical.training import budget, selection
 from monai_cylindrical.training.loss import PoleLoss
@@ -69,6 +69,16 @@ def test_minutes_include_reading_and_the_schedule_runs_its_course(trainer_for, m
     trainer.run()
     assert 55 <= clock.now <= 60 and trainer.state.iteration == clock.now - 20
     assert rates[0] == 0.01 and rates[-1] < 0.0005
+
+
+def test_a_validation_that_would_run_far_past_the_minutes_is_stopped(trainer_for, monkeypatch, caplog):
+    clock = SimpleNamespace(now=0.0, monotonic=lambda: clock.now)
+    monkeypatch.setattr(budget, "time", clock)
+    trainer = trainer_for(minutes=1, epochs=None, recipe={"search": {"batch_samples": 1000}})
+    trainer.model.network.register_forward_hook(lambda *_: setattr(clock, "now", clock.now + 2))
+    trainer.run()
+    assert 60 < clock.now < 80 and "validation was stopped" in caplog.text
+    assert "validation" not in Model.load(trainer.folder.model_path).record
 
 
 def test_ctrl_c_leaves_a_usable_model(trainer_for):

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from monai_cylindrical.geometry.poles import UNLABELLED
+from monai_cylindrical.classes import UNLABELLED
 from monai_cylindrical.training.validation import dice_where_labelled
 from tests.stand_in import prediction_of
 

@@ -180,3 +180,11 @@ def test_a_stock_loss_and_optimiser_learn(trained):
 def test_parts_that_could_not_work_on_a_new_scan_are_refused_before_training(trained, overlay, words):
     with pytest.raises(SystemExit, match=words):
         trained(overlay)
+
+
+def test_a_stock_saver_sees_the_last_epoch_and_an_overlay_may_have_its_own_imports(trained):
+    saver = {"_target_": "CheckpointSaver", "save_dir": "$os.curdir", "save_dict": {"net": "@network"}}
+    with pytest.raises(SystemExit, match="no key metric"):
+        trained({"imports": ["$import os"], "train#handlers": [saver | {"save_key_metric": True}]})
+    trained({"imports": ["$import os"], "train#handlers": [saver | {"save_interval": 1}]}, epochs=2)
+    assert Path("net_epoch=2.pt").exists()

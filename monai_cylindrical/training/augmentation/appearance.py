@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import torch
 
-from monai_cylindrical.geometry.poles import UNLABELLED
+from monai_cylindrical.classes import UNLABELLED
 from monai_cylindrical.geometry.randomness import Random
 from monai_cylindrical.window import Window
 

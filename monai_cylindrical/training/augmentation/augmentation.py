@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import torch
 
+from monai_cylindrical.classes import UNLABELLED
 from monai_cylindrical.geometry.cylinder import Nest
-from monai_cylindrical.geometry.poles import UNLABELLED
 from monai_cylindrical.geometry.randomness import Random
 from monai_cylindrical.scan import Modality
 from monai_cylindrical.settings import build, check_range

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 import torch
 
+from monai_cylindrical.classes import UNLABELLED
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.geometry.cylinder import Cylinder, Nest
-from monai_cylindrical.geometry.poles import UNLABELLED
 from monai_cylindrical.geometry.randomness import Random
 from monai_cylindrical.scan import Scan
 from monai_cylindrical.segmentation.prepared import PreparedScan
