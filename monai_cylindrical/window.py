@@ -48,7 +48,7 @@ class ScanWindow:
         percentile: the window ends at this percentile of the body's values. It starts at the scan's lowest value.
     """
 
-    percentile: float = 99.0
+    percentile: float = 97.0
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "percentile", float(check_range("percentile", self.percentile, 50, 100)))

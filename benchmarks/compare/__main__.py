@@ -2,7 +2,7 @@
 
 Without a choice of runs it completes the whole plan, which takes about four hours. With one, it runs each combination
 of what is chosen. A run whose result is stored is not repeated, so after a change to our method pass --fresh.
-Seconds a scan are compared only if one command timed them, so after adding runs pass --rescore.
+Seconds a scan are comparable only if one command timed them, so pass --rescore to time kept models side by side.
 """
 
 import argparse

@@ -6,7 +6,7 @@ from dataclasses import replace
 from benchmarks.compare.methods import METHODS, OURS, PEERS
 from benchmarks.compare.runs import Result, Run
 
-VARIANTS = [Run(OURS, 1, scans=1), Run(OURS, 1, scans=3), Run(OURS, 1, labels="slices"), Run(OURS, task="organs")]
+VARIANTS = [Run(OURS, 1, scans=1), Run(OURS, 1, scans=3), Run(OURS, 1, labels="slices")]
 
 
 def best_peer(results: Mapping[Run, Result], minutes: float = 10) -> str:
@@ -18,7 +18,9 @@ def whole_plan(results: Mapping[Run, Result]) -> list[Run]:
     """The later runs are for the peer that is best in the earlier ones, at their budget or the nearest."""
     return [
         *(Run(method, minutes) for minutes in (1, 10) for method in METHODS),
-        *(Run(OURS, minutes, seed=seed) for minutes in (1, 10) for seed in (1, 2)),
-        *(replace(run, method=method) for run in VARIANTS for method in (OURS, best_peer(results, run.minutes))),
+        *(replace(run, method=method) for run in VARIANTS for method in (OURS, best_peer(results, 1))),
+        *(Run(method, 2, task="mr") for method in (OURS, best_peer(results, 1))),
+        Run(OURS, 1, task="organs"),
+        Run(best_peer(results), task="organs"),
         Run(best_peer(results), 100),
     ]

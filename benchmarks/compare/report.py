@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from benchmarks.compare.methods import METHODS, OURS
 from benchmarks.compare.plan import whole_plan
 from benchmarks.compare.runs import Run
-from benchmarks.compare.tables import Results, organs_table, runs_table, seeds_of, targets_table
+from benchmarks.compare.tables import Results, organs_table, runs_table, seeds_of
 from benchmarks.trials import print_table
 from benchmarks.usage import THREADS
 
@@ -28,19 +28,17 @@ def write_report(stored: Results, folder: Path) -> Path:
         [*whole_plan(results), *results],
         key=lambda run: (run.task, run.labels, -run.scans, run.minutes, list(METHODS).index(run.method)),
     )
-    tables = {
-        "Targets": targets_table(results),
-        "All runs": runs_table(runs, results),
-        "Eight organs, after 10 minutes": organs_table(results),
-    }
+    headings, rows = runs_table(runs, results)
+    shown = headings.index("Seconds a scan")  # these runs were not timed side by side
+    tables = {"All runs": (headings[:shown], [row[:shown] for row in rows]), "Eight organs": organs_table(results)}
     processors = ", ".join(sorted({result.processor for result in results.values()})) or "none yet"
-    commits = ", ".join(sorted({result.commit for run, result in results.items() if run.method == OURS})) or "none yet"
     folder.mkdir(parents=True, exist_ok=True)
     plot(results).savefig(folder / f"{_NAME}.png", dpi=120)
     page = folder / f"{_NAME}.md"
     with page.open("w") as file, redirect_stdout(file):
         print("# Results of the comparison\n\nWritten by `python -m benchmarks.compare --report`.")
-        print(f"Scored on the test scans, with {THREADS} threads. Processor: {processors}. Our commits: {commits}.\n")
+        print("[Performance](performance.md#against-u-nets) has the method.")
+        print(f"Scored on the test scans, with {THREADS} threads. Processor: {processors}.\n")
         print(f"![Dice against training time]({_NAME}.png)\n")
         for title, table in tables.items():
             print(f"## {title}\n")

@@ -13,7 +13,6 @@ from benchmarks.compare.patches import PatchSource
 from benchmarks.compare.plan import whole_plan
 from benchmarks.compare.report import write_report
 from benchmarks.compare.runs import Result, Run, load_results, save_result
-from benchmarks.compare.tables import targets_table
 from benchmarks.compare.volumes import load_volumes, segmenter
 from benchmarks.tasks import CLASSES, dice_by_class, few_slices
 from monai_cylindrical.classes import UNLABELLED
@@ -113,18 +112,6 @@ def test_the_report_shows_the_spread_of_seeds_and_what_has_not_run(tmp_path):
     page = write_report(results | {Run("nnunet", split="val"): result_with(0.123)}, tmp_path).read_text()
     assert "0.920 (0.900 to 0.940, 3 seeds)" in page and "not run" in page and "0.123" not in page
     assert (tmp_path / "comparison_results.png").exists()
-
-
-def test_times_are_compared_only_with_close_peers_and_only_from_one_command():
-    def share(timed):
-        results = {
-            Run(OURS): replace(result_with(0.94), scan_seconds=[1.0], timed="now"),
-            Run("unet-3mm"): replace(result_with(0.92), scan_seconds=[0.5], timed="earlier"),
-            Run("nnunet"): replace(result_with(0.935), scan_seconds=[4.0], timed=timed),
-        }
-        return targets_table(results)[1][-1][1]
-
-    assert (share("now"), share("earlier")) == (0.25, "not timed together")
 
 
 def test_rescoring_uses_the_kept_model_and_says_when_it_is_gone(data, tmp_path, capsys):

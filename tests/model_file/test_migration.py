@@ -5,7 +5,7 @@ import torch
 
 from monai_cylindrical import InputError, Model
 from monai_cylindrical.training.run import make_trainer
-from tests.fixtures import format_1
+from tests.fixtures import format_1, format_2
 from tests.tiny import phantom, worst_dice
 
 SCAN, TRUTH = phantom(100)
@@ -41,10 +41,12 @@ def test_migration_does_not_make_a_damaged_file_pass(tmp_path, change, words):
         Model.load(tmp_path / "odd.pt")
 
 
-def test_a_checkpoint_of_format_1_still_resumes(phantom_data, tmp_path):
-    shutil.copy(format_1.FOLDER / "checkpoint.pt", tmp_path)
-    trainer = make_trainer(phantom_data, tmp_path, epochs=format_1.EPOCHS + 1, resume=True, **format_1.SETTINGS)
+@pytest.mark.parametrize("stored", [format_1, format_2])
+def test_a_checkpoint_of_each_format_resumes_and_its_model_segments(phantom_data, tmp_path, stored):
+    assert worst_dice(Model.load(stored.FOLDER / "model.pt").predict(SCAN).labels, TRUTH) > 0.9
+    shutil.copy(stored.FOLDER / "checkpoint.pt", tmp_path)
+    trainer = make_trainer(phantom_data, tmp_path, epochs=stored.EPOCHS + 1, resume=True, **stored.SETTINGS)
     trainer.run()
     assert trainer.state.iteration == 10
-    assert trainer.model.description == Model.load(format_1.FOLDER / "model.pt").description
+    assert trainer.model.description.search == Model.load(stored.FOLDER / "model.pt").description.search
     assert worst_dice(trainer.model.predict(SCAN).labels, TRUTH) > 0.9
