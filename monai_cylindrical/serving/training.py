@@ -10,7 +10,7 @@ from typing import Any
 
 from monai_cylindrical.configs.building import read_config
 from monai_cylindrical.datasets.labels import Case, label_ids
-from monai_cylindrical.datasets.patients import split_patients
+from monai_cylindrical.datasets.patients import keep_patients_together, split_patients
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.io.atomic import atomic_path
 from monai_cylindrical.io.read import read_scan
@@ -84,6 +84,7 @@ def _trainer(
     cases, sparse = _explicit_cases(project, labelled, scratch)
     # Rounded down, since one scan in two or three is too much of the labels to set aside.
     train, val = split_patients(cases, int(options.val_split * len(cases) + 1e-9) / len(cases))
+    _, more = keep_patients_together(val, [{"image": path} for path in unlabelled if options.use_unlabelled])
     start = project.model_path if options.pretrained and project.model_path.exists() else None
     config = read_config([project.bundle / "configs" / "train.yaml"])
     if start and project.began_without_model and isinstance(config["recipe"], dict):
@@ -99,7 +100,8 @@ def _trainer(
         config=config,
         val_dir=val,
         classes=project.classes,
-        labelling={"ignore": project.segments.not_an_organ} if sparse else None,
+        unlabelled_dir=[case["image"] for case in more] or None,
+        labelling={"ignore": project.segments.not_an_organ if sparse else None, "empty_labels": "background"},
         start_from=start,
         overwrite=True,
     )

@@ -254,6 +254,8 @@ def with_ids(model, classes):
 
 def test_slicer_teaches_a_new_organ_from_three_slices(tmp_path):
     stored = add_scan(tmp_path / "scans/one.nii.gz", RAS, slices=18)  # below the liver, which no slice shows
+    add_scan(tmp_path / "scans/two.nii.gz", RAS, seed=8, slices=18)
+    (tmp_path / "scans/zero.nii.gz").write_text("not an image")
     with server(tmp_path / "scans", tmp_path, "--classes", "Bean") as client:
         slicer = Slicer(client.get_server_url(), tmp_path)
         assert slicer.info["models"] == {}
@@ -279,6 +281,7 @@ def test_slicer_teaches_a_new_organ_from_three_slices(tmp_path):
         slicer.segment()
     found = slicer.segments["Bean"].mask
     assert dice(np.delete(found, slices, axis=2), np.delete(organ, slices, axis=2)) > 0.7
+    assert "has labelled 1 of 2 scans" in (tmp_path / "app/logs/app.log").read_text()
     assert "trained: Dice" in (tmp_path / "server.log").read_text()
 
 
