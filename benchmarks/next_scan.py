@@ -32,7 +32,7 @@ from monai_cylindrical.serving.training import Options, train_project
 
 SLICES_A_ROUND = 3
 # After which rounds each method is scored. Doubt needs a model after every round anyway.
-ROUNDS = {"Doubt": (2, 3, 4), "Random slices": (2, 4, 7), "Random slices through the organ": (2, 4, 7)}
+ROUNDS = {"Doubt": (2, 3, 4), "Random slices": (2, 4), "Random slices through the organ": (2, 4)}
 Chosen = dict[int, list[int]]  # slices by the number of their scan
 
 

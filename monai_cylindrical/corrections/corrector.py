@@ -9,8 +9,9 @@ from scipy.ndimage import binary_dilation
 
 from monai_cylindrical.classes import Classes, class_id
 from monai_cylindrical.corrections.marks import as_voxels, painted_voxels
-from monai_cylindrical.corrections.organ import Marks, corrected_margins, log_odds, widened
+from monai_cylindrical.corrections.organ import corrected_margins, log_odds, widened
 from monai_cylindrical.corrections.overview import Overview, at_centres
+from monai_cylindrical.corrections.pushing import Marks
 from monai_cylindrical.corrections.reach import REACH_MM, Reach
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.scan import Scan, bounding_box
@@ -155,6 +156,7 @@ def _listed(clicks: Voxels, strokes: Voxels) -> tuple[np.ndarray, np.ndarray, np
 def _on_blocks(
     blocks: np.ndarray, ids: np.ndarray, clicked: np.ndarray, shape: tuple[int, ...]
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The last mark in each block."""
+    """The last mark in each block, in their order."""
     _, from_end = np.unique(np.ravel_multi_index(tuple(blocks[::-1].T), shape), return_index=True)
-    return blocks[-1 - from_end], ids[-1 - from_end], clicked[-1 - from_end]
+    last = np.sort(len(ids) - 1 - from_end)
+    return blocks[last], ids[last], clicked[last]

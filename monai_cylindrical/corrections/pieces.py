@@ -7,7 +7,7 @@ from monai_cylindrical.corrections.overview import Overview
 from monai_cylindrical.scan import bounding_box
 
 _MINOR, _RIVAL = 0.3, 0.1  # shares of another piece's size: see `pieces_to_drop`
-_WELL_INSIDE, _DEEP = 0.3, 0.8  # of the depth of a piece's deepest block
+_WELL_INSIDE, _DEEP = 0.55, 0.8  # of the depth of a piece's deepest block
 _CENTRAL = 0.5  # of its blocks' root mean square distance from its centre
 _ALIKE_HU = 20
 _CRUMB = 0.3  # of the largest part that is left of a piece

@@ -6,19 +6,19 @@ import numpy as np
 from scipy.ndimage import gaussian_filter
 
 from monai_cylindrical.corrections.overview import Overview
-from monai_cylindrical.geometry.grid import as_box, box_ends
+from monai_cylindrical.geometry.grid import as_box
 from monai_cylindrical.scan import Box
 
-REACH_MM = 75  # through tissue that is just like the click's
+REACH_MM = 90  # at most, through tissue that is just like the click's
 _VALUE_MM = 2.5  # a click's value is a mean over about this radius
 
 
 @dataclass(frozen=True, eq=False)
 class Reach:
-    """A weight for each block in a box: 1 at the click, and falling to 0."""
+    """How far each block in a box is from a click, in millimetres of tissue like the click's."""
 
     box: Box
-    weights: np.ndarray
+    distance_mm: np.ndarray
 
     @classmethod
     def of(cls, overview: Overview, block: tuple[int, ...], unlike_hu: float) -> "Reach":
@@ -30,16 +30,11 @@ class Reach:
         around = values[as_box(np.maximum(np.subtract(source, 4), 0), np.add(source, 5))]
         own = gaussian_filter(around, _VALUE_MM / overview.block_mm)[tuple(np.minimum(source, 4))]
         cost = 1 + np.abs(values - own) / np.float32(unlike_hu)
-        distance_mm = geodesic_distance(cost, source, overview.block_mm)
-        return cls(box, 1 - np.sqrt(np.minimum(distance_mm / REACH_MM, 1)))
+        return cls(box, np.asfortranarray(geodesic_distance(cost, source, overview.block_mm)))
 
-    def at(self, blocks: np.ndarray) -> np.ndarray:
-        """The weights of N x 3 blocks, which may lie anywhere."""
-        local = blocks - box_ends(self.box)[0]
-        inside = ((local >= 0) & (local < self.weights.shape)).all(axis=1)
-        weights = np.zeros(len(blocks), np.float32)
-        weights[inside] = self.weights[tuple(local[inside].T)]
-        return weights
+    def weights(self, length_mm: float) -> np.ndarray:
+        """1 at the click, falling to 0 at that distance."""
+        return 1 - np.sqrt(np.minimum(self.distance_mm / np.float32(min(length_mm, REACH_MM)), 1))
 
 
 def geodesic_distance(cost: np.ndarray, source: tuple[int, ...], spacing_mm: np.ndarray) -> np.ndarray:
