@@ -94,9 +94,12 @@ class Corrector:
         blocks, block_ids, block_clicked = _on_blocks(voxels // overview.step, ids, clicked, overview.labels.shape)
         shown = overview.labels if start is self.labels else at_centres(start, overview.step)
         concerned = {*np.unique(block_ids).tolist(), *np.unique(shown[tuple(blocks.T)]).tolist()} - {0}
-        for label in sorted(concerned if only is None else concerned & {only}):
+        masks = {label: shown == label for label in sorted(concerned) if only in (None, label)}
+        # A large organ's marks reach far, so it may not take back what a smaller one has just settled.
+        order = sorted(masks, key=lambda label: np.count_nonzero(masks[label]))
+        for turn, label in enumerate(order):
             marks = Marks(blocks, np.where(block_ids == label, 1, -1), block_clicked)
-            self._move(labels, label, shown == label, marks)
+            self._move(labels, label, masks[label], marks, order[:turn])
         labels[tuple(voxels.T)] = ids
         return labels
 
@@ -110,7 +113,7 @@ class Corrector:
             raise InputError("the request names no organ, and the model sees none at the marks: add one on the organ")
         return max(weights, key=weights.__getitem__)
 
-    def _move(self, labels: np.ndarray, label: int, shown: np.ndarray, marks: Marks) -> None:
+    def _move(self, labels: np.ndarray, label: int, shown: np.ndarray, marks: Marks, settled: list[int]) -> None:
         """Apply one organ's change to the label map. Voxels stay as they are wherever no block near them changes."""
         overview = self._overview
         if label not in self._odds:
@@ -126,7 +129,10 @@ class Corrector:
         inside, box = overview.on_voxels(margins, blocks, labels.shape)
         change, _ = overview.on_voxels(gained.astype(np.float32) - lost, blocks, labels.shape)
         np.copyto(labels[box], 0, where=(change < 0) & (inside <= 0) & (labels[box] == label))
-        np.copyto(labels[box], label, where=(change > 0) & (inside > 0))
+        grown = (change > 0) & (inside > 0)
+        for other in settled:
+            grown &= labels[box] != other
+        np.copyto(labels[box], label, where=grown)
 
 
 def _by_id(marks: Mapping[Any, np.ndarray], classes: Classes) -> Voxels:

@@ -7,8 +7,8 @@ from monai_cylindrical.corrections.overview import Overview
 from monai_cylindrical.scan import bounding_box
 
 _MINOR, _RIVAL = 0.3, 0.1  # shares of another piece's size: see `pieces_to_drop`
-_WELL_INSIDE, _DEEP = 0.55, 0.8  # of the depth of a piece's deepest block
-_CENTRAL = 0.5  # of its blocks' root mean square distance from its centre
+_DEEP = 0.8  # of the depth of a piece's deepest block
+_CENTRAL, _WELL_INSIDE = 0.5, 0.4  # of its radius: its blocks' root mean square distance from its centre
 _ALIKE_HU = 20
 _CRUMB = 0.3  # of the largest part that is left of a piece
 
@@ -27,7 +27,7 @@ def pieces_to_drop(inside: np.ndarray, on: np.ndarray, off: np.ndarray, overview
 
     A mark against a piece may mean all of it, or only a leak. It means all of it if the piece is a minor one, or if
     the mark is in its very middle. Where the organ has a rival piece, it is enough that the mark is well inside, on
-    tissue like the rest of it.
+    tissue like the rest of it. No mark is well inside a long, thin piece such as a pancreas.
     """
     pieces, count = _pieces(inside)
     sizes, marked = np.bincount(pieces[inside], minlength=count + 1), pieces[tuple(off.T)]
@@ -77,9 +77,10 @@ def _marks_mean_all(piece: np.ndarray, marks: np.ndarray, overview: Overview, *,
     piece, marks = np.pad(piece[box], 1), marks - [edge.start - 1 for edge in box]
     blocks_mm = np.argwhere(piece) * block_mm
     off_centre_mm = np.linalg.norm(marks * block_mm - blocks_mm.mean(axis=0), axis=1)
-    central = off_centre_mm <= _CENTRAL * np.sqrt(blocks_mm.var(axis=0).sum())
+    radius_mm = np.sqrt(blocks_mm.var(axis=0).sum())
+    central = off_centre_mm <= _CENTRAL * radius_mm
     if not (alike | central).any():
         return False
     depth_mm = ndimage.distance_transform_edt(piece, block_mm)
-    depth = depth_mm[tuple(marks.T)] / depth_mm.max()
-    return bool((alike & (depth > _WELL_INSIDE) | central & (depth > _DEEP)).any())
+    own_mm = depth_mm[tuple(marks.T)]
+    return bool(((own_mm > _WELL_INSIDE * radius_mm) & (alike | central & (own_mm > _DEEP * depth_mm.max()))).any())

@@ -90,6 +90,14 @@ def test_a_click_on_a_leak_spares_the_organ(twin):
     assert (corrected[TRUTH == 1] == 1).mean() > 0.9
 
 
+def test_a_click_in_a_long_thin_organ_does_not_drop_all_of_it():
+    labels = np.zeros_like(TRUTH)
+    labels[20:140, 95:105, 20:24] = labels[20:40, 95:105, 30:34] = 1
+    scan = Scan(np.zeros_like(SCAN.voxels), SCAN.ras_from_ijk)
+    corrected = correct(prediction_of(labels, CLASSES), scan, {0: [(80, 100, 22)]})
+    assert corrected[20:30, 95:105, 20:24].all()
+
+
 def test_clicks_that_agree_with_the_model_change_nothing():
     clicks = {1: [middle(TRUTH == 1)], 0: [np.add(middle(TRUTH == 2), (0, 28, 0))]}
     assert np.array_equal(correct(prediction_of(TRUTH, CLASSES), SCAN, clicks), TRUTH)
