@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 
 import monai_cylindrical
 from monai_cylindrical.commands import batch, models, paper, serve, train
+from monai_cylindrical.commands.printing import escaping_unprintable
 from monai_cylindrical.commands.quiet import quiet_libraries
 from monai_cylindrical.errors import exit_on_input_error
 
@@ -27,7 +28,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     options = vars(_parser().parse_args(arguments))
     command, level = options.pop("command"), options.pop("log_level")
     try:
-        with _logging(level), quiet_libraries(), exit_on_input_error():
+        with escaping_unprintable(), _logging(level), quiet_libraries(), exit_on_input_error():
             getattr(monai_cylindrical, command.replace("-", "_"))(**options)
     except KeyboardInterrupt:
         print("interrupted", file=sys.stderr)

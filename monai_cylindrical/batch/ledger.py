@@ -86,7 +86,8 @@ class Ledger:
         try:
             yield stage
             for name, path in stage.files.items():
-                path.replace(self.folder / name)
+                with _naming_output(self.folder / name):  # Windows refuses if another program has it open
+                    path.replace(self.folder / name)
         finally:
             shutil.rmtree(stage.folder, ignore_errors=True)
 

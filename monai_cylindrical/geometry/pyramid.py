@@ -29,7 +29,7 @@ class Pyramid:
         self._shapes = -(-np.array(self.shape) // np.array(shrinks)[:, None])
         self._reach = np.asarray(reach_ijk)
         self._padded = self._shapes + 2 * self._reach
-        sizes = self._padded.prod(axis=1)
+        sizes = self._padded.prod(axis=1, dtype=np.int64)  # on Windows, numpy 1 would count in 32 bits
         if sizes.sum() >= 2**31:
             raise InputError(
                 f"too large: the scan and the cylinders' reach span {sizes.sum():,} voxels, over {2**31:,}"

@@ -163,7 +163,7 @@ def run_search(
         if (stop - start).prod() < least_voxels:
             continue
         box = as_box(start, np.minimum(stop, classifier.shape))
-        if (values := classifier.classes * (stop - start).prod()) > MAX_VALUES:
+        if (values := classifier.classes * int((stop - start).prod())) > MAX_VALUES:
             raise InputError(
                 f"too large: {values:,} probabilities in one region, over {MAX_VALUES:,}: choose fewer classes"
             )

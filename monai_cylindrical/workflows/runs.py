@@ -8,6 +8,7 @@ from pathlib import Path
 
 from monai.bundle import ConfigParser
 
+from monai_cylindrical.commands.printing import escaping_unprintable
 from monai_cylindrical.commands.quiet import quiet_libraries
 from monai_cylindrical.configs.building import build_part, read_config, refuse_unused, set_value, shipped_config
 from monai_cylindrical.configs.running import running_config, running_workflow
@@ -42,7 +43,7 @@ def run_evaluation() -> None:
 
 @contextmanager
 def _command(part: str) -> Iterator[ConfigParser]:
-    with exit_on_input_error(), quiet_libraries():
+    with exit_on_input_error(), escaping_unprintable(), quiet_libraries():
         check_options()  # again, because a stray word on the command line takes the place of `initialize`
         config, workflow = running_config(), running_workflow()
         own_ids = [workflow.run_id, workflow.init_id, workflow.final_id] if workflow else []

@@ -1,6 +1,8 @@
 import csv
+import io
 import json
 import shutil
+import sys
 
 import nibabel as nib
 import pytest
@@ -33,6 +35,15 @@ def test_the_rows_the_files_and_the_summary_agree(data, tmp_path, capsys):
     table = csv.DictReader((tmp_path / "out/metrics.csv").read_text("utf-8-sig").splitlines())
     assert [row["dice"] for row in table] == ["1.0", "1.0", "", "1.0", "0.6667", ""]
     assert ["mean", "0.917"] in [line.split()[:2] for line in capsys.readouterr().out.splitlines()]
+
+
+def test_names_that_a_windows_code_page_lacks_are_printed_with_escapes(data, tmp_path, monkeypatch):
+    monkeypatch.setattr(evaluation, "load_model", lambda *_: Threshold({1: "肝", 2: "rein é"}))
+    monkeypatch.setattr(sys, "stdout", redirected := io.TextIOWrapper(io.BytesIO(), "cp1252"))
+    cli.main(["evaluate", str(data), "-o", str(tmp_path / "out")])
+    printed = redirected.buffer.getvalue().decode("cp1252")
+    assert "\\u809d" in printed and "rein é" in printed
+    assert redirected.errors == "strict"
 
 
 def test_a_bad_case_fails_the_command_after_the_others_are_scored(data, tmp_path, monkeypatch):

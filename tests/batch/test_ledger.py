@@ -1,8 +1,10 @@
 """Whole files or none, when the process is killed or the disk fills up."""
 
+import errno
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import nibabel as nib
 import numpy as np
@@ -80,6 +82,23 @@ def test_a_full_disk_names_the_file_and_keeps_what_fitted(tmp_path, room, lost, 
     assert {path.name for path in out.glob("[!.]*")} == kept
     assert not list(out.glob(".monai-cylindrical/staging/*"))
     assert segment(tmp_path / "x.nii", out, model=Threshold()).scans[0].status == "segmented"
+
+
+def test_a_table_that_windows_holds_open_is_named_and_a_rerun_writes_it(tmp_path, monkeypatch):
+    save_blocks(tmp_path / "x.nii")
+    table, replace = tmp_path / "out/volumes.csv", Path.replace
+
+    def refuse_the_table(source, target):
+        if target == table:
+            raise PermissionError(errno.EACCES, "Access is denied", str(source), None, str(target))
+        return replace(source, target)
+
+    with monkeypatch.context() as windows, pytest.raises(InputError) as caught:
+        windows.setattr(Path, "replace", refuse_the_table)
+        segment(tmp_path / "x.nii", table.parent, model=Threshold())
+    assert str(caught.value).endswith(f"Access is denied: {str(table)!r}")
+    assert segment(tmp_path / "x.nii", table.parent, model=Threshold()).scans[0].status == "skipped"
+    assert table.exists()
 
 
 def test_what_a_killed_run_left_is_cleared(tmp_path):
