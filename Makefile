@@ -1,4 +1,4 @@
-# Every target sets up what it needs in .venv. On Linux, see "Install" in the README for the CPU build of torch.
+# Every target sets up what it needs in .venv. docs/install.md has the CPU build of torch, and the steps without make.
 PYTHON ?= python3
 TORCH ?= torch==2.13.0
 BIN := .venv/bin
