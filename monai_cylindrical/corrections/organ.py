@@ -3,7 +3,7 @@
 Each block has a margin: above 0 inside the organ, and the larger the surer the model is. Marks first restore or drop
 whole pieces (`pieces.py`), and then push the margins around them (`pushing.py`).
 
-The constants of this package were tuned together, on patients other than those of docs/monai-label.md.
+The constants of this package were tuned together, so judge a change by `benchmarks/clicks.py`.
 """
 
 import numpy as np

@@ -46,9 +46,9 @@ def serve(
     if not studies.is_dir():
         raise InputError(f"{studies}: expected a folder of scans")
     if sys.version_info[:2] not in PYTHONS:
-        raise InputError("MONAI Label 0.8.5 needs Python 3.11 or 3.12: use `make label SCANS=FOLDER PYTHON=python3.12`")
+        raise InputError("MONAI Label 0.8.5 needs Python 3.11 or 3.12: see docs/install.md")
     if not find_spec("monailabel"):
-        raise InputError("MONAI Label is not installed in this environment: use `make label SCANS=FOLDER`")
+        raise InputError("MONAI Label is not installed here: use `make label SCANS=FOLDER`, or see docs/install.md")
     check_folder(app)
     sparse = dict(labelled_slices_only=labelled_slices_only, ignore=ignore, scribbled_background=scribbled_background)
     with _listen(port) as listener, locked(app, Ranks()):
