@@ -51,7 +51,7 @@ def test_stored_values_with_a_slope_give_the_same_voxels(tiny_model):
 def test_the_search_agrees_with_classifying_every_voxel(seed):
     """With stored weights, since how far the two differ depends on how a training run happened to end.
 
-    These kidneys have 600 voxels, so a few weigh much. test_shipped.py holds real ones to 0.995.
+    These kidneys have 600 voxels, so a few weigh much. test_shipped.py does the same for a real one.
     """
     model, scan = Model.load(format_1.FOLDER / "model.pt", "cpu"), phantom(seed)[0]
     every_voxel = replace(model.description.search, coarsest=1)

@@ -1,5 +1,6 @@
 """Matrix products in bfloat16, where the processor has instructions for it. They are then four times as fast."""
 
+from collections.abc import Mapping
 from functools import cache
 
 import torch
@@ -19,6 +20,6 @@ def products_in(dtype: torch.dtype) -> torch.autocast:
 @cache
 def has_bfloat16() -> bool:
     """Without the instructions, oneDNN imitates them at a quarter of float32's speed."""
-    capabilities = getattr(torch.cpu, "get_capabilities", dict)()  # from torch 2.11 on
+    capabilities: Mapping[str, object] = getattr(torch.cpu, "get_capabilities", dict)()  # from torch 2.11 on
     # The second test is the one that knows of a limit such as ONEDNN_MAX_CPU_ISA=AVX2.
     return bool(capabilities.get("avx512_bf16") and torch.ops.mkldnn._is_mkldnn_bf16_supported())

@@ -72,7 +72,7 @@ class RingNet(nn.Module):
         return self.head(state).view(-1, self.classes, self.block, self.block, self.block)
 
     @torch.jit.unused
-    def hidden_matrices(self) -> list[nn.Parameter]:
+    def hidden_matrices(self) -> list[torch.Tensor]:
         """The weights between hidden layers, which the default optimiser treats in a way of their own."""
         layers = [layer for part in (self.join, self.residuals) for layer in part.modules()]
         return [layer.weight for layer in layers if isinstance(layer, nn.Linear)]

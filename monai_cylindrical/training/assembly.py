@@ -89,10 +89,18 @@ def assemble(
         names = ", ".join(f"{label}: {name}" for label, name in plan.classes.items())
         logger.info("training on %d scans for %s", len(scans.training), names)
         selection = _selection(plan, model, scans)
-        options = engine_options | {"optimizer": optimizer, "train_handlers": handlers, "loss_function": loss}
         label_more = partial(model_labelled, plan.unlabelled, model, validate, scans.training[0].labelled)
-        options["label_more"] = label_more if plan.unlabelled else None
-        return PoleTrainer(plan, model, batches, selection, budget, own_parts, **options)
+        engine_options.update(optimizer=optimizer, train_handlers=handlers, loss_function=loss)
+        return PoleTrainer(
+            plan,
+            model,
+            batches,
+            selection,
+            budget,
+            own_parts,
+            label_more if plan.unlabelled else None,
+            **engine_options,
+        )
 
 
 def _check_alike(train: TrainingSteps, validate: ScanSteps) -> None:

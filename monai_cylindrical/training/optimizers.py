@@ -21,7 +21,7 @@ class MuonAndAdamW(torch.optim.AdamW):
 
     def __init__(self, network: nn.Module, learning_rate: float, weight_decay: float) -> None:
         super().__init__(network.parameters(), learning_rate, (0.9, 0.98), weight_decay=weight_decay, fused=True)
-        self._matrices: list[nn.Parameter] = getattr(network, "hidden_matrices", list)()
+        self._matrices: list[torch.Tensor] = getattr(network, "hidden_matrices", list)()
         self._dtype = product_type(network, next(network.parameters()).device)
 
     @torch.no_grad()

@@ -78,7 +78,7 @@ class PoleTrainer(SupervisedTrainer):
         dtype = product_type(model.network, model.device, float32=model.description.search.float32)
         if plan.fine_tuning:
             _freeze_statistics(model.network)
-        options = {"decollate": False, "optim_set_to_none": True, "event_names": [RunEvents]} | options
+        options = {"decollate": False, "optim_set_to_none": True, "event_names": [RunEvents], **options}
         options["inferer"] = partial(_forward, options.get("inferer") or SimpleInferer(), dtype)
         super().__init__(
             device=model.device,
