@@ -6,10 +6,12 @@ import sys
 import zipfile
 from pathlib import Path
 
+import nibabel as nib
 import numpy as np
 import pytest
 
 from monai_cylindrical import Model, read_scan
+from monai_cylindrical.phantom import abdomen
 from tests.bundles import voxels
 from tests.tiny import RECIPE
 
@@ -17,7 +19,8 @@ PROJECT = Path(__file__).parents[2]
 
 
 def call(*command, cwd=None):
-    done = subprocess.run([*map(str, command)], cwd=cwd, capture_output=True, text=True)
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    done = subprocess.run([*map(str, command)], cwd=cwd, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr[-4000:]
     return done.stdout
 
@@ -35,7 +38,8 @@ def wheel(programs, folder):
     call(programs / "pip", "wheel", "--no-deps", "--wheel-dir", folder, folder / "clone")
     [path] = folder.glob("*.whl")
     with zipfile.ZipFile(path) as archive:
-        assert [name for name in archive.namelist() if ".pt" in name] == ["monai_cylindrical/bundle/models/model.pt"]
+        models = {name for name in archive.namelist() if ".pt" in name}
+    assert models == {f"monai_cylindrical/bundle/models/{name}.pt" for name in ("model", "abdomen")}
     return path
 
 
@@ -43,22 +47,42 @@ def git_url(programs, folder):
     return f"git+{PROJECT.as_uri()}"
 
 
-@pytest.mark.parametrize("source", [wheel, git_url])
-def test_it_segments_with_the_shipped_model_and_trains(source, programs, phantom_data, tmp_path):
-    call(programs / "pip", "uninstall", "--yes", "monai-cylindrical")
-    call(programs / "pip", "install", "--no-compile", source(programs, tmp_path))
-    work, scan = tmp_path / "work", phantom_data / "images/phantom0.nii.gz"
-    work.mkdir()
-    where = call(programs / "python", "-c", "import monai_cylindrical as m; print(m.__file__)", cwd=work)
+@pytest.fixture(scope="module", params=[wheel, git_url])
+def installed(request, programs, tmp_path_factory):
+    """The environment's programs, with the project from this source and no other."""
+    folder = tmp_path_factory.mktemp("source")
+    call(programs / "pip", "uninstall", "--yes", "monai-cylindrical", cwd=folder)
+    call(programs / "pip", "install", "--no-compile", request.param(programs, folder), cwd=folder)
+    where = call(programs / "python", "-c", "import monai_cylindrical as m; print(m.__file__)", cwd=folder)
     assert Path(where.strip()).is_relative_to(programs.parent)
+    return programs
 
-    call(programs / "monai-cylindrical", "segment", scan, "-o", "seg", cwd=work)
-    shipped = Model.load()
-    assert shipped.digest in (work / "seg/volumes.json").read_text()
-    assert np.array_equal(voxels(work / "seg/phantom0_seg.nii.gz"), shipped.predict(read_scan(scan)).labels)
 
-    call(programs / "monai-cylindrical", "copy-bundle", "bundle", cwd=work)
+@pytest.mark.parametrize(
+    ("options", "file", "card"),
+    [([], "model.pt", "README.md"), (["--model", "abdomen"], "abdomen.pt", "abdomen.md")],
+    ids=["kidneys", "abdomen"],
+)
+def test_each_shipped_model_segments_and_is_copied_with_its_card(installed, options, file, card, tmp_path):
+    scan, _ = abdomen()
+    nib.save(nib.Nifti1Image(scan.voxels, scan.ras_from_ijk), tmp_path / "x.nii.gz")
+    model = Model.load(PROJECT / "bundle/models" / file)
+    expected = model.predict(read_scan(tmp_path / "x.nii.gz")).labels
+    assert expected.any()
+
+    call(installed / "monai-cylindrical", "segment", "x.nii.gz", "-o", "seg", *options, cwd=tmp_path)
+    assert model.digest in (tmp_path / "seg/volumes.json").read_text()
+    # The fresh environment may have newer libraries, which round differently.
+    assert np.count_nonzero(voxels(tmp_path / "seg/x_seg.nii.gz") != expected) <= np.count_nonzero(expected) / 1000
+
+    call(installed / "monai-cylindrical", "copy-bundle", "copy", *options, cwd=tmp_path)
+    assert Model.load(tmp_path / "copy/models/model.pt").digest == model.digest
+    assert (tmp_path / "copy/docs/README.md").read_bytes() == (PROJECT / "bundle/docs" / card).read_bytes()
+
+
+def test_a_copy_of_the_bundle_trains(installed, phantom_data, tmp_path):
+    call(installed / "monai-cylindrical", "copy-bundle", "bundle", cwd=tmp_path)
     options = ["--dataset_dir", phantom_data, "--output_dir", "run", "--epochs", 1, "--recipe", RECIPE]
     training = ["-m", "monai.bundle", "run", "training", "--config_file", "bundle/configs/train.yaml"]
-    call(programs / "python", *training, *options, cwd=work)
-    assert Model.load(work / "run/model.pt").record["steps"] == 10
+    call(installed / "python", *training, *options, cwd=tmp_path)
+    assert Model.load(tmp_path / "run/model.pt").record["steps"] == RECIPE["epoch_steps"]
