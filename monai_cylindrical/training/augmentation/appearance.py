@@ -68,6 +68,16 @@ class View:
             (tissue_hu + texture_hu - self.window.low_hu) / self.window.width_hu, cover
         )
 
+    def darken_organs(self, rows: torch.Tensor, organs: torch.Tensor) -> None:
+        """About half of the organs lose some of their signal. `organs` has the label at each sample of `rows`.
+
+        A row with an unlabelled sample stays, or the dark part of an organ would show where it was labelled.
+        """
+        factors = (0.1 + 1.5 * self.random.uniform(len(rows), UNLABELLED + 1)).clamp_(max=1)
+        factors[:, 0] = 1
+        factors[(organs == UNLABELLED).any(dim=1)] = 1
+        self.values[rows] *= factors.gather(1, organs.long()).unflatten(1, self.values.shape[1:])
+
     def change_coil(self, gain: float, bias: float, gamma: float) -> None:
         """As in MR: another brightness, which drifts across the body, and another contrast."""
         count, random = len(self.values), self.random

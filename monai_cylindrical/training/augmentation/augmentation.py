@@ -137,16 +137,22 @@ class MrAugmentation(_Posing):
         gain, gamma: of the logarithm of a factor, and of an exponent, for all values.
         bias: of the change in the logarithm of the brightness over 100 mm, as near a coil.
         noise: of each value, as a share of the window.
+        darkened: the share in which some organs lose signal, as a liver and a spleen do that store iron.
     """
 
     gain: float = 0.2
     gamma: float = 0.2
     bias: float = 0.2
     noise: float = 0.03
+    darkened: float = 0.2
 
     def _change_appearance(
         self, view: View, scan: LabelledScan, poles_ijk: torch.Tensor, ijk_from_view: torch.Tensor
     ) -> None:
+        if self.darkened:
+            rows = view.random.some(len(poles_ijk), self.darkened)
+            steps = (view.samples_mm.flatten(0, 1) @ ijk_from_view[rows].mT).round_().long()
+            view.darken_organs(rows, scan.labels[scan.clamp(poles_ijk[rows, None] + steps).unbind(2)])
         view.change_coil(self.gain, self.bias, self.gamma)
         view.change_scanner(0, self.noise * view.window.width_hu)
 

@@ -123,3 +123,20 @@ def test_mr_s_gamma_keeps_the_order_of_values_and_its_bias_does_not():
     torch.testing.assert_close(exponents, exponents[:, :1].expand_as(exponents), atol=1e-2, rtol=1e-2)
     assert exponents[:, 0].log().std() == pytest.approx(0.5, abs=0.1)
     assert (biased / before).std(dim=1).mean() > 0.005
+
+
+def test_mr_s_darkening_takes_signal_from_organs_alone():
+    darkened = MrAugmentation(**dict.fromkeys(vars(MrAugmentation()), 0) | {"darkened": 1})
+    before, labels = examples(NoAugmentation(), outside_hu=100)
+    kept = (examples(darkened, outside_hu=100)[0] / before).flatten(1)
+    in_organ = labels[:, SAMPLES_IN_BLOCK] > 0
+    torch.testing.assert_close(kept[~in_organ], torch.ones_like(kept[~in_organ]), atol=1e-3, rtol=0)
+    assert 0.09 < kept[in_organ].min() < 0.2
+    assert kept[in_organ].max() == pytest.approx(1, abs=1e-3)
+
+
+def test_mr_s_darkening_does_not_show_which_slices_were_labelled():
+    darkened = MrAugmentation(**dict.fromkeys(vars(MrAugmentation()), 0) | {"darkened": 1})
+    sparse = organs()
+    sparse[:, :, 1::2] = sparse[:, :, 2::4] = UNLABELLED
+    torch.testing.assert_close(examples(darkened, sparse)[0], examples(NoAugmentation(), sparse)[0], atol=1e-3, rtol=0)
