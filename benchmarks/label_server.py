@@ -24,7 +24,6 @@ from monailabel.client import MONAILabelClient
 from benchmarks.clicks import next_click
 from benchmarks.tasks import CLASSES, find_cases
 from benchmarks.trials import print_table
-from monai_cylindrical.classes import class_id
 from monai_cylindrical.datasets.labels import read_case, renumber
 from monai_cylindrical.io.discover import scan_name
 from monai_cylindrical.io.read import read_volume
@@ -89,7 +88,7 @@ def main(data: Path, model: str) -> None:
                 return read_volume(result).voxels
 
             numbers = client.info()["models"][MODEL_NAME]["labels"]
-            truth = renumber(truth, {class_id(organ, CLASSES["organs"]): number for organ, number in numbers.items()})
+            truth = renumber(truth, {label: numbers.get(organ, 0) for label, organ in CLASSES["organs"].items()})
             names = {0: "not an organ"} | {number: organ for organ, number in numbers.items()}
             organs = [organ for organ in HARDEST_FIRST if organ in numbers][:3]
             labels, clicks = ask("Segment", MODEL_NAME, {}), {}
