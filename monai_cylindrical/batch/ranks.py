@@ -3,6 +3,7 @@
 import atexit
 import os
 import sys
+import weakref
 from collections.abc import Callable, Sequence
 from datetime import timedelta
 from typing import Any, TypeVar
@@ -32,7 +33,9 @@ class Ranks:
         if dist.is_available() and dist.is_initialized():
             self.rank, self.count = dist.get_rank(), dist.get_world_size()
             # The caller's own group may be for GPUs only, or give up sooner.
-            self._group = dist.new_group(backend="gloo", timeout=_PATIENCE)
+            group = dist.new_group(backend="gloo", timeout=_PATIENCE)
+            # Its threads end only once nothing holds it. One that is still at work as Python exits aborts the process.
+            self._group = weakref.ref(group)
 
     def device(self, asked: str | None) -> str | None:
         """A GPU of its own for each process, unless one was named."""
@@ -74,5 +77,5 @@ class Ranks:
         import torch.distributed as dist
 
         values = [None] * self.count
-        dist.all_gather_object(values, value, group=self._group)
+        dist.all_gather_object(values, value, group=self._group())
         return values
