@@ -17,7 +17,6 @@ from benchmarks.trials import print_table, trial_parser
 from monai_cylindrical import Model, read_scan
 from monai_cylindrical.io.discover import scan_name
 from monai_cylindrical.scan import Scan, bounding_box
-from monai_cylindrical.segmentation.cleanup import to_prediction
 from monai_cylindrical.segmentation.search import Search
 
 _MARGIN_MM = 15
@@ -26,11 +25,9 @@ _AGREEMENT = "at least 0.995"
 
 def counted(model: Model, scan: Scan, search: Search, mask: np.ndarray | None = None) -> tuple[np.ndarray, int]:
     """The label map, and how many poles the network was given for it."""
-    batches, prepared, empty = [], model.prepare(scan), np.zeros_like(scan.voxels, np.uint8)
+    batches = []
     with model.network.register_forward_pre_hook(lambda _, inputs: batches.append(len(inputs[0]))):
-        # Not `predict`, which skips the cleanup under a mask: both sides of a comparison must have it.
-        found = prepared.search(model, search, prepared.mask(mask))
-        return to_prediction(found, prepared.grid, model.classes, model.description.cleanup, empty).labels, sum(batches)
+        return model.predict(scan, search, mask, cleanup=model.description.cleanup).labels, sum(batches)
 
 
 def around_organs(labels: np.ndarray, scan: Scan) -> np.ndarray:

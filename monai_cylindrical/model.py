@@ -145,6 +145,7 @@ class Model(nn.Module):
         search: Search | None = None,
         mask: np.ndarray | None = None,
         network: Callable[[torch.Tensor], torch.Tensor] | None = None,
+        cleanup: Mapping[int, Cleanup] | None = None,
     ) -> Prediction:
         """Segment a scan.
 
@@ -152,11 +153,13 @@ class Model(nn.Module):
             search: in place of the model's own.
             mask: on the scan's grid. All else is background. It may cut an organ up, so no piece is then dropped.
             network: is called in place of the model, which it may wrap, as test-time augmentation does.
+            cleanup: by label id, in place of the model's own rules. These also hold within a mask.
         """
         prepared = self.prepare(scan) if isinstance(scan, Scan) else scan
         if (prepared.sampler.nest, prepared.window) != (self.description.nest, self.description.window):
             raise InputError("the scan was prepared for another nest or window than the model's")
-        rules = self.description.cleanup if mask is None else {}
+        own_rules = self.description.cleanup if mask is None else {}
+        rules = own_rules if cleanup is None else cleanup
         least_ml = min(rules.get(label, Cleanup()).min_ml for label in self.classes)
         channels = [1 + list(self.description.classes).index(label) for label in self.classes]
         c_order = isinstance(scan, Scan) and scan.voxels.flags.c_contiguous

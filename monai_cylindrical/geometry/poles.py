@@ -26,7 +26,8 @@ class Pool:
 class PoleSampler(Protocol):
     """Makes a volume's pools, once. `labels` is uint8 and may hold `UNLABELLED`; `image` is on the same grid.
 
-    Scans are drawn from in proportion to the sum of their pools' weights.
+    Scans are drawn from in proportion to the sum of their pools' weights. A sampler that draws by class alone says
+    `balances_classes = True`, so that training can correct the model's odds for whole scans.
     """
 
     def __call__(self, labels: torch.Tensor, image: torch.Tensor | None, random: Random) -> list[Pool]: ...
@@ -35,6 +36,8 @@ class PoleSampler(Protocol):
 @dataclass(frozen=True)
 class BalancedPoles:
     """Each class that is present, the background too, equally often."""
+
+    balances_classes = True
 
     def __call__(self, labels: torch.Tensor, image: torch.Tensor | None, random: Random) -> list[Pool]:
         found = [_where(labels == label, random) for label in _present(labels)]
@@ -46,6 +49,7 @@ class SlicePoles:
     """The paper's: `count` poles of each class in each axial slice with an organ, or all where there are fewer."""
 
     count: int = 1000
+    balances_classes = True
 
     def __post_init__(self) -> None:
         check_range("count", self.count, 1, 10**7, whole=True)

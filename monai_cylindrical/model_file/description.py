@@ -71,6 +71,7 @@ class Description:
         }
         for name, value in checked.items():
             object.__setattr__(self, name, value)
+        self.search.log_odds(len(self.classes))  # refuses another number of factors
 
     @property
     def has_own_network(self) -> bool:

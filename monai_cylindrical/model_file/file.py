@@ -53,8 +53,11 @@ class ModelFile:
 
     @property
     def digest(self) -> str:
-        """Changes whenever the predictions might."""
-        digest = hashlib.sha256(json.dumps(self.description.plain(), sort_keys=True).encode())
+        """Changes whenever the predictions might. Apps and result folders store it, so a migration must keep it."""
+        described = self.description.plain()
+        if described["search"]["odds"] == [1]:
+            del described["search"]["odds"]
+        digest = hashlib.sha256(json.dumps(described, sort_keys=True).encode())
         for tensor in self.weights.values():
             digest.update(tensor.cpu().numpy().tobytes())
         return digest.hexdigest()

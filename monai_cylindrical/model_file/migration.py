@@ -7,14 +7,15 @@ import torch
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.model_file.description import fingerprint
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 Content = dict[str, Any]
 
-# What format 1 left unsaid, whatever the defaults are today.
+# What each format left unsaid, whatever the defaults are today.
 _RAYS_1 = {"name": "rays", "features": 24, "width": 256, "depth": 2, "block": 5, "dropout": 0.0}
 _SEARCH_1 = {"checkered": False, "split": False, "float32": True}
 _CLEANUP_1 = {"compact": False, "place": None, "doubt_limit": 0.1}
+_SEARCH_2 = {"odds": [1.0]}
 
 
 def migrated(content: Content) -> Content:
@@ -22,12 +23,25 @@ def migrated(content: Content) -> Content:
     version = content.get("format_version")
     if version == FORMAT_VERSION:
         return content
-    if version != 1:
+    if version not in (1, 2):
         raise InputError(f"its format is {version!r}, and this release reads up to {FORMAT_VERSION}: upgrade it")
     try:
-        return (_model_from_1 if content["kind"] == "model" else _checkpoint_from_1)(content)
+        return (_model_from if content["kind"] == "model" else _checkpoint_from)(version, content)
     except (AttributeError, KeyError, TypeError) as error:
-        raise InputError(f"the file is damaged: it lacks a part of format 1 ({error})") from None
+        raise InputError(f"the file is damaged: it lacks a part of format {version} ({error})") from None
+
+
+def _model_from(version: int, content: Content) -> Content:
+    for step in (_model_from_1, _model_from_2)[version - 1 :]:
+        content = step(content)
+    return content
+
+
+def _checkpoint_from(version: int, content: Content) -> Content:
+    best = content["selection"]["best"]
+    selection = content["selection"] | {"best": best and _model_from(version, best)}
+    current = _model_from(version, content["current"])
+    return content | {"format_version": FORMAT_VERSION, "current": current, "selection": selection}
 
 
 def _model_from_1(content: Content) -> Content:
@@ -51,7 +65,6 @@ def _network_from_1(settings: Content) -> Content:
     return _RAYS_1 | settings if settings.get("name", "rays") == "rays" else settings
 
 
-def _checkpoint_from_1(content: Content) -> Content:
-    best = content["selection"]["best"]
-    selection = content["selection"] | {"best": best and _model_from_1(best)}
-    return content | {"format_version": 2, "current": _model_from_1(content["current"]), "selection": selection}
+def _model_from_2(content: Content) -> Content:
+    old = content["description"]
+    return content | {"format_version": 3, "description": old | {"search": _SEARCH_2 | old["search"]}}

@@ -82,11 +82,13 @@ class PreparedScan:
         kept = list(range(1, classes) if channels is None else channels)
         # A CPU is fastest when a batch fits its cache, and a GPU when there are few batches.
         samples = search.batch_samples * (1 if pyramid.device.type == "cpu" else 32)
+        shifts = search.log_odds(classes - 1)[:, None]
+        shifts, shifted = shifts.to(pyramid.device), bool(shifts.any())
 
         def probabilities(poles_ijk: torch.Tensor) -> torch.Tensor:
             with products_in(dtype):
-                logits = network(self.patches(poles_ijk).to(dtype))
-            found = logits.reshape(len(poles_ijk), classes, -1).softmax(dim=1, dtype=torch.float32)
+                logits = network(self.patches(poles_ijk).to(dtype)).reshape(len(poles_ijk), classes, -1)
+            found = (logits + shifts if shifted else logits).softmax(dim=1, dtype=torch.float32)
             if found[:, 0].sum().isnan():
                 raise InputError("the network's output is not finite")
             if len(kept) < classes - 1:

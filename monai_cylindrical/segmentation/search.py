@@ -39,6 +39,8 @@ class Search:
         split: the last lattice skips those eighths of a doubtful cell of which that cell's own pole is `sure`. It has
             no effect unless the pole's block covers its cell, and the step is at most half the cell.
         float32: never use faster arithmetic, so that processors with and without it give the same label map.
+        odds: multiplies the odds of each organ against the background: one factor for all, or one for each. A network
+            that has seen as much organ as background needs this, or it finds organs all over the body.
     """
 
     coarsest: int = 8
@@ -50,10 +52,13 @@ class Search:
     checkered: bool = False
     split: bool = False
     float32: bool = False
+    odds: tuple[float, ...] = (1.0,)
 
     def __post_init__(self) -> None:
         step = np.broadcast_to(self.step, 3).tolist()
         object.__setattr__(self, "step", tuple(check_range("step", each, 1, 2048, whole=True) for each in step))
+        odds = np.atleast_1d(np.array(self.odds, object)).tolist()
+        object.__setattr__(self, "odds", tuple(float(check_range("odds", each, 1e-12, 1e12)) for each in odds))
         for name in ("checkered", "split", "float32"):
             object.__setattr__(self, name, check_flag(name, getattr(self, name)))
         check_range("sure", self.sure, 0.5, 1)
@@ -67,6 +72,12 @@ class Search:
     def strides(self) -> list[int]:
         """Of the lattices before the last."""
         return [stride for stride in (32, 16, 8, 4, 2) if max(self.step) < stride <= self.coarsest]
+
+    def log_odds(self, organs: int) -> torch.Tensor:
+        """What `odds` adds to the logit of each class, the background first."""
+        if len(self.odds) not in (1, organs):
+            raise InputError(f"odds: expected one factor, or one for each of {organs} organs, but got {len(self.odds)}")
+        return torch.tensor([1.0, *np.broadcast_to(self.odds, organs).tolist()]).log()
 
 
 @dataclass(frozen=True, eq=False)

@@ -29,6 +29,7 @@ from monai_cylindrical.training.budget import Budget
 from monai_cylindrical.training.data import Scans, TrainingScan, load_scans, window_for
 from monai_cylindrical.training.loss import PoleLoss
 from monai_cylindrical.training.mirroring import look_mirrored, mirror_pairs
+from monai_cylindrical.training.odds import derive_odds
 from monai_cylindrical.training.pipeline import ScanSteps, TrainingSteps
 from monai_cylindrical.training.plan import Plan
 from monai_cylindrical.training.selection import Selection
@@ -44,6 +45,7 @@ from monai_cylindrical.transforms.chains import (
     transform_of,
 )
 from monai_cylindrical.transforms.load import LoadScand
+from monai_cylindrical.transforms.poles import RandPoles
 
 logger = logging.getLogger(__name__)
 
@@ -81,10 +83,10 @@ def assemble(
         scans = plan.ranks.on_each(lambda: _read(plan, train, validate))
         _check_works_without_label(plan, on_scans)
         model.record = _record(plan, scans.training)
-        _follow_labels(plan, model, scans.training, block)
         # Each process, and each resumed part of a run, draws other examples.
         stream = hash((plan.seed, plan.ranks.rank, plan.folder.resumed["steps"] if plan.folder.resumed else 0)) % 2**32
         train.seed(stream)
+        _follow_labels(plan, model, scans.training, train.poles, block)
         batches = PoleBatches(scans.training, train, plan.recipe.batch, Random(stream, plan.device))
         names = ", ".join(f"{label}: {name}" for label, name in plan.classes.items())
         logger.info("training on %d scans for %s", len(scans.training), names)
@@ -218,7 +220,9 @@ def _scans_behind(plan: Plan) -> int:
     return record.get("scans_behind", record.get("training_scans", 0))
 
 
-def _follow_labels(plan: Plan, model: Model, training: Sequence[TrainingScan], block: tuple[int, ...]) -> None:
+def _follow_labels(
+    plan: Plan, model: Model, training: Sequence[TrainingScan], poles: RandPoles, block: tuple[int, ...]
+) -> None:
     """Settle what the recipe leaves open: mirroring, where lesions are painted, the search and the cleanup."""
     recipe, pieces, described = plan.recipe, [scan.pieces for scan in training], model.description
     pairs = mirror_pairs(plan.classes, recipe.mirror)
@@ -229,6 +233,10 @@ def _follow_labels(plan: Plan, model: Model, training: Sequence[TrainingScan], b
     search, cleanup = described.search, described.cleanup
     if not plan.keeps_description:
         search, cleanup = derive_search(pieces, block), derive_cleanup(pieces, plan.classes)
+        # Mined mistakes, and the other voxels of a block, are not drawn by their own class.
+        if getattr(poles.sampler, "balances_classes", False) and not poles.mistakes and max(block) == 1:
+            dealt = [(scan.labelled, poles.dealer(scan.labelled)) for scan in training]
+            search = replace(search, odds=derive_odds(dealt, len(plan.classes)))
     cleanup = {label: overridden(cleanup.get(label, Cleanup()), recipe.cleanup, "cleanup") for label in plan.classes}
     model.description = replace(described, search=overridden(search, recipe.search, "search"), cleanup=cleanup)
 

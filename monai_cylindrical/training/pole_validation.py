@@ -33,16 +33,21 @@ class PoleEvaluator:
         return scores
 
 
-def balanced_poles(truth: np.ndarray, prepared: PreparedScan, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """N x 3 voxels of the scan and their channels: `count` of each that is present, drawn with replacement.
-
-    They lie in the axial slices that hold an organ, if any does, and are the same for every model.
-    """
+def organ_slices(truth: np.ndarray, prepared: PreparedScan) -> tuple[int, np.ndarray]:
+    """The scan's axis that runs along the body, and the slices along it that hold an organ. All, if none does."""
     up = int(io_orientation(prepared.grid.ras_from_ijk @ prepared.grid.ijk_from_scan)[:, 0].argmax())
     slices = np.moveaxis(truth, up, 0)
     kept = np.flatnonzero(((slices != 0) & (slices != UNLABELLED)).any(axis=(1, 2)))
-    kept = kept if len(kept) else np.arange(len(slices))
-    slices, random = slices[kept], np.random.default_rng(0)
+    return up, kept if len(kept) else np.arange(len(slices))
+
+
+def balanced_poles(truth: np.ndarray, prepared: PreparedScan, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """N x 3 voxels of the scan and their channels: `count` of each that is present, drawn with replacement.
+
+    They lie in the `organ_slices`, and are the same for every model.
+    """
+    up, kept = organ_slices(truth, prepared)
+    slices, random = np.moveaxis(truth, up, 0)[kept], np.random.default_rng(0)
     channels = np.flatnonzero(np.bincount(slices.ravel())[:UNLABELLED])
     drawn = np.array([random.choice(np.flatnonzero(slices == channel), count) for channel in channels], int).ravel()
     along, *across = np.unravel_index(drawn, slices.shape)
@@ -51,7 +56,7 @@ def balanced_poles(truth: np.ndarray, prepared: PreparedScan, count: int) -> tup
 
 @torch.no_grad()
 def pole_probabilities(model: Model, prepared: PreparedScan, poles_scan: np.ndarray) -> np.ndarray:
-    """N x channels for N x 3 voxels of the scan, from the network alone: no search and no clean-up.
+    """N x channels for N x 3 voxels of the scan, from the network alone: no corrected odds, search or cleanup.
 
     A network that names blocks is asked at the pole of its last lattice whose cell holds the voxel.
     """

@@ -5,7 +5,7 @@ import torch
 
 from monai_cylindrical import InputError, Model
 from monai_cylindrical.training.run import make_trainer
-from tests.fixtures import format_1, format_2
+from tests.fixtures import format_1, format_2, format_3
 from tests.tiny import phantom, worst_dice
 
 SCAN, TRUTH = phantom(100)
@@ -27,6 +27,12 @@ def test_what_format_1_left_unsaid_means_what_it_did_then():
     assert not (description.search.split or description.search.checkered or description.cleanup[1].compact)
 
 
+def test_a_model_of_format_2_keeps_its_odds_and_the_digest_by_which_apps_know_it():
+    model = Model.load(format_2.FOLDER / "model.pt", "cpu")
+    assert model.description.search.odds == (1,)
+    assert model.digest == "c91df23b45771a75a5fe0ef9b0e3124cf3c8b418fddef59141a32deb9bccf1f3"
+
+
 @pytest.mark.parametrize(
     ("change", "words"),
     [
@@ -41,7 +47,7 @@ def test_migration_does_not_make_a_damaged_file_pass(tmp_path, change, words):
         Model.load(tmp_path / "odd.pt")
 
 
-@pytest.mark.parametrize("stored", [format_1, format_2])
+@pytest.mark.parametrize("stored", [format_1, format_2, format_3])
 def test_a_checkpoint_of_each_format_resumes_and_its_model_segments(phantom_data, tmp_path, stored):
     assert worst_dice(Model.load(stored.FOLDER / "model.pt").predict(SCAN).labels, TRUTH) > 0.9
     shutil.copy(stored.FOLDER / "checkpoint.pt", tmp_path)
