@@ -27,5 +27,6 @@ recipe:
   validation_poles: 1000
   validate_every: 1
   patience: 5
-  search: {_target_: monai_cylindrical.segmentation.search.Search, coarsest: 8} # 1 classifies every voxel
-  cleanup: {largest: false, min_ml: 0, compact: false}
+  # The paper has neither. They make its label maps usable, and have no part in training or in its pole accuracy.
+  search: {} # derived from the labels, with corrected odds; {coarsest: 1, odds: 1} gives the network's own answers
+  cleanup: {} # derived from the labels; {largest: false, min_ml: 0} keeps every piece

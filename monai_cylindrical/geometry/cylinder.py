@@ -114,15 +114,25 @@ class Nest:
         return np.rint(ordered).astype(np.int64).reshape(len(self.cylinders), -1, 3)
 
 
-def algorithm_1(slice_shape: tuple[int, int] = (256, 256), *, slices: int = 5, slice_step: int = 3) -> Nest:
+def algorithm_1(
+    slice_shape: tuple[int, int] = (256, 256),
+    *,
+    slices: int = 5,
+    slice_step: int = 3,
+    angles: int | None = None,
+    radii: int | None = None,
+) -> Nest:
     """The paper's transform for M x N slices: `slices * M` rows of N samples. One slice is the radial transform.
+
+    `angles` and `radii` take the place of M and N, for a smaller image with fewer and shorter rays.
 
     >>> algorithm_1().patch_shape
     (1, 1280, 256)
     """
     if slices < 1 or slices % 2 == 0:
         raise InputError(f"slices: expected an odd number, so that the pole's own is in the middle, but got {slices}")
-    angles, radii = slice_shape
+    angles = slice_shape[0] if angles is None else angles
+    radii = slice_shape[1] if radii is None else check_range("radii", radii, 1, MAX_REACH, whole=True)
     heights = tuple((index - slices // 2) * slice_step for index in range(slices))
     return Nest((Cylinder(tuple(range(radii)), heights, angles),), slice_shape=slice_shape)
 

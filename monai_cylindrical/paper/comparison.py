@@ -63,7 +63,7 @@ def compare(
         try:
             runner.run(folder / experiment.name, config)
         except WeightsUnavailable as error:
-            reasons[experiment.name] = f"not run: {error}"
+            reasons[experiment.name] = "Not run, for want of ImageNet weights"
             logger.warning("%s: not run: %s", experiment.title, error)
         report = write_report(folder, _rows(folder, len(splits), reasons), _setting(splits, reduced))
     logger.info("report: %s", report)
@@ -82,7 +82,7 @@ class _Runner:
         for number, split in enumerate(self.splits, start=1):
             fold = folder / f"fold_{number}"
             earlier = _read_scores(fold)
-            if earlier and (earlier.scan_dice or not self.whole_scans):
+            if earlier and (earlier.slice_dice or not self.whole_scans):
                 continue
             logger.info("%s, fold %d of %d", folder.name, number, len(self.splits))
             if number > 1:  # only models that share a window can form an ensemble
@@ -143,7 +143,7 @@ def _rows(folder: Path, folds: int, reasons: dict[str, str]) -> list[Row]:
     rows = []
     for name in dict.fromkeys([*(name for name in known if name in begun), *begun]):
         done = [each for n in range(1, folds + 1) if (each := _read_scores(folder / name / f"fold_{n}"))]
-        remark = reasons.get(name, f"{len(done)} of {folds} folds are finished" if len(done) < folds else "")
+        remark = reasons.get(name, f"With {len(done)} of {folds} folds finished" if len(done) < folds else "")
         rows.append(Row(name, known.get(name, Experiment(name, name)).title, done, remark))
     return rows
 
@@ -154,7 +154,5 @@ def _setting(splits: list[Split], reduced: bool) -> str:
     if len(splits) > 1:
         text += f" in the first of {len(splits)} folds. Cells give the mean and the standard deviation over folds"
     if reduced:
-        text += (
-            ". **The paper's networks ran at the reduced size of `paper_reduced.yaml`, so this is not a reproduction**"
-        )
+        text += ". **The paper's networks ran at a reduced size, so this is not a reproduction**"
     return f"{text}. Each experiment's settings are in its `config.json`."

@@ -26,7 +26,8 @@ class Experiment:
         """Not yet resolved, so that it may still be changed. Only the paper's experiments can be reduced."""
         layers = [_shipped("train"), *self.layers]
         if reduced and self.architecture:
-            layers.insert(len(layers) - (layers[-1] == _shipped("paper_imagenet")), _shipped("paper_reduced"))
+            smaller = _shipped("paper_fcn_reduced" if _shipped("paper_fcn") in layers else "paper_reduced")
+            layers.insert(len(layers) - (layers[-1] == _shipped("paper_imagenet")), smaller)
         config = read_config(layers)
         if self.architecture:
             config["architecture"] = self.architecture
@@ -36,9 +37,12 @@ class Experiment:
 def experiments() -> dict[str, Experiment]:
     """Ours, and then the paper's."""
     found = [Experiment("default", "Default")]
-    for architecture in ("alexnet", "googlenet"):
-        title = f"CLT-{_ARCHITECTURES[architecture]}"
-        found.append(Experiment(f"clt-{architecture}", title, (_shipped("paper"),), architecture))
+    for mined in (False, True):
+        for architecture in ("alexnet", "googlenet"):
+            name = f"clt-{architecture}{'-mined' * mined}"
+            title = f"CLT-{_ARCHITECTURES[architecture]}{' (our poles)' * mined}"
+            layers = ["paper", *["paper_mined"] * mined]
+            found.append(Experiment(name, title, tuple(map(_shipped, layers)), architecture))
     for augmented in (False, True):
         for architecture, pretrained in [*((each, False) for each in _ARCHITECTURES), ("vgg19", True)]:
             name = f"fcn-{architecture}{'p' * pretrained}{'-augmented' * augmented}"

@@ -15,9 +15,11 @@ from monai_cylindrical.paper.scoring import FALSE_POSITIVE_RATES, POLES, FoldSco
 
 _MEASURES = f"""\
 **Pole accuracy** is the share of poles that the network names rightly, among {POLES:,} of each class in each test \
-scan, from the slices that hold an organ. The paper's "DSC" appears to be this. **Scan Dice** is the overlap of a \
-whole scan's label map with its reference. It is usually lower, because nearly all of a scan is background, so a \
-small share of wrong background outweighs an organ. The paper's figures are from its own, different patients."""
+scan, from the slices that hold an organ. The paper's "DSC" appears to be this. **Dice** is the overlap of a label \
+map with its reference, when the model is asked for those slices, as in the paper, or for the whole scan. It is \
+usually lower, because nearly all voxels are background, so a small share of wrong background outweighs an organ. The \
+paper's figures are from its own, different patients."""
+_DICE_TITLES = {"slice_dice": "Dice on the slices that hold an organ", "scan_dice": "Dice on whole scans"}
 
 
 @dataclass(frozen=True)
@@ -39,8 +41,8 @@ def write_report(folder: Path, rows: Sequence[Row], setting: str) -> Path:
         with atomic_path(folder / "roc.png") as partial:
             _roc_figure(done).savefig(partial, format="png")
         parts.append("![ROC curves on class-balanced poles](roc.png)")
-    if remarks := [f"- {row.title}: {row.remark}" for row in rows if row.remark]:
-        parts += ["## Not run, or not finished", "\n".join(remarks)]
+    for remark in dict.fromkeys(row.remark for row in rows if row.remark):
+        parts.append(f"{remark}: {', '.join(row.title for row in rows if row.remark == remark)}.")
     with atomic_path(folder / "report.md") as partial:
         partial.write_text("\n\n".join(parts) + "\n", encoding="utf-8")
     return folder / "report.md"
@@ -55,12 +57,14 @@ def _tables(rows: list[Row], classes: list[str]) -> list[str]:
             return ""
         return " / ".join(f"{values[theirs.index(name)]:.2f}" for name in ours) + f" / **{values[-1]:.2f}**"
 
-    accuracy, dice, measures, areas = [], [], [], []
+    accuracy, measures, areas = [], [], []
+    dice: dict[str, list[list[str]]] = {name: [] for name in _DICE_TITLES}
     for row in rows:
         cells = _cells([fold.recall for fold in row.folds], 100)
         accuracy.append([row.title, *cells, paper(published.TABLE_1.get(row.name))])
-        if scans := [fold.scan_dice for fold in row.folds if fold.scan_dice]:
-            dice.append([row.title, *_cells(scans, digits=3)])
+        for name, found in dice.items():
+            if folds := [getattr(fold, name) for fold in row.folds if getattr(fold, name)]:
+                found.append([row.title, *_cells(folds, digits=3)])
         for name in ("precision", "recall", "f1"):
             cells = _cells([getattr(fold, name) for fold in row.folds], digits=3)
             measures.append(
@@ -71,7 +75,7 @@ def _tables(rows: list[Row], classes: list[str]) -> list[str]:
     columns = [*classes, "Mean"]
     return [
         _table("Table 1: pole accuracy, %", ["Model", *columns, 'Paper\'s "DSC"'], accuracy),
-        *([_table("Scan Dice", ["Model", *columns[1:]], dice)] if dice else []),
+        *(_table(_DICE_TITLES[name], ["Model", *columns[1:]], found) for name, found in dice.items() if found),
         _table("Table 2: precision, recall and F1 on poles", ["Model", "Measure", *columns, "Paper"], measures),
         _table("Area under the ROC curve on poles, %", ["Model", *columns, "Paper"], areas),
     ]

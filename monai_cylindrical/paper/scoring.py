@@ -1,4 +1,4 @@
-"""One model on test scans, measured in both ways: on class-balanced poles, and on whole scans."""
+"""One model on test scans, measured on class-balanced poles and by the Dice of its label maps."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,8 +11,9 @@ from monai_cylindrical.datasets.labelling import Labelling
 from monai_cylindrical.datasets.labels import Case, read_case
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.model import Model
-from monai_cylindrical.training.pole_validation import balanced_poles, pole_probabilities
-from monai_cylindrical.training.validation import dice_where_labelled
+from monai_cylindrical.segmentation.prepared import PreparedScan
+from monai_cylindrical.training.pole_validation import balanced_poles, organ_slices, pole_probabilities
+from monai_cylindrical.training.validation import Scores, dice_where_labelled
 
 POLES = 1000  # of each class in each scan
 FALSE_POSITIVE_RATES = np.r_[0, np.geomspace(1e-4, 1, 120)]
@@ -25,6 +26,7 @@ class FoldScores:
     Attributes:
         auc, roc: of the class against the rest. `roc` holds the true positive rates at `FALSE_POSITIVE_RATES`.
         scan_dice: the mean over scans, without the background. None if whole scans were not segmented.
+        slice_dice: the same if the model is asked only for the axial slices that hold an organ, as in the paper.
     """
 
     classes: list[str]
@@ -34,12 +36,13 @@ class FoldScores:
     auc: list[float]
     roc: list[list[float]]
     scan_dice: list[float] | None = None
+    slice_dice: list[float] | None = None
 
 
 def score_model(
     model: Model, cases: Sequence[Case], *, whole_scans: bool = True, labelling: Labelling | None = None
 ) -> FoldScores:
-    labelling, truths, probabilities, dice = labelling or Labelling(), [], [], []
+    labelling, truths, probabilities, on_scans, on_slices = labelling or Labelling(), [], [], [], []
     for case in cases:
         scan, labels = read_case(case, model.classes, ignore=labelling.extra_id)
         prepared, channels = model.prepare(scan), labelling.channels(labels, model.classes)
@@ -47,13 +50,25 @@ def score_model(
         truths.append(truth)
         probabilities.append(pole_probabilities(model, prepared, poles))
         if whole_scans:
-            dice.append(dice_where_labelled(model.predict(prepared), channels))
+            on_scans.append(dice_where_labelled(model.predict(prepared), channels))
+            on_slices.append(dice_on_organ_slices(model, prepared, channels))
     names = ["background", *model.classes.values()]
     scores = score_poles(names, np.concatenate(truths), np.concatenate(probabilities))
     if not whole_scans:
         return scores
-    by_class = [fmean([scan[label] for scan in dice if label in scan]) for label in model.classes]
-    return replace(scores, scan_dice=by_class)
+    scan_dice, slice_dice = (
+        [fmean([scan[label] for scan in dice if label in scan]) for label in model.classes]
+        for dice in (on_scans, on_slices)
+    )
+    return replace(scores, scan_dice=scan_dice, slice_dice=slice_dice)
+
+
+def dice_on_organ_slices(model: Model, prepared: PreparedScan, channels: np.ndarray) -> Scores:
+    """The network still sees the other slices, but neither the search nor the cleanup looks for an organ there."""
+    mask = np.zeros_like(channels, bool)
+    up, kept = organ_slices(channels, prepared)
+    np.moveaxis(mask, up, 0)[kept] = True
+    return dice_where_labelled(model.predict(prepared, mask=mask, cleanup=model.description.cleanup), channels)
 
 
 def score_poles(classes: list[str], truth: np.ndarray, probabilities: np.ndarray) -> FoldScores:

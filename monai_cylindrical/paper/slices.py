@@ -20,6 +20,7 @@ VARIANTS = [
     (degrees, scale, sign * 50 / 256, sign * 100 / 256, gain)
     for degrees, scale, sign, gain in itertools.product(range(0, 360, 36), (0.7, 1.3), (1, -1), (0.5, 1.5))
 ]
+_UNCHANGED = (0, 1, 0, 0, 1)
 
 
 @dataclass(frozen=True)
@@ -37,8 +38,18 @@ class SliceCentres:
         return [Pool(torch.cat([middles, held], dim=1), len(held))] if len(held) else []
 
 
+@dataclass(frozen=True)
 class EightyFold:
-    """Each slice comes as one of the 80 `VARIANTS`, drawn at random: turned, scaled, shifted, and then brightened."""
+    """Each slice comes as one of the 80 `VARIANTS`, drawn at random: turned, scaled, shifted, and then brightened.
+
+    Attributes:
+        plain: the share of slices that are left as they are. The paper has none.
+    """
+
+    plain: float = 0.0
+
+    def __post_init__(self) -> None:
+        check_range("plain", self.plain, 0, 1)
 
     def reach_ijk(self, nest: Nest, block: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
         if not nest.cylinders[0].square or nest.patch_shape != (1, *block[:2]):
@@ -51,6 +62,7 @@ class EightyFold:
         self, scan: LabelledScan, poles_ijk: torch.Tensor, random: Random
     ) -> tuple[torch.Tensor, torch.Tensor]:
         drawn = torch.tensor(VARIANTS, device=scan.device)[random.below(len(VARIANTS), len(poles_ijk))]
+        drawn[random.uniform(len(drawn)) < self.plain] = drawn.new_tensor(_UNCHANGED)
         degrees, scale, shift_i, shift_j, gain = drawn.T[:, :, None]
         cos, sin = (part(degrees * (math.pi / 180)) / scale for part in (torch.cos, torch.sin))
         i, j = scan.block_ijk[:, 0] - shift_i * scan.block[0], scan.block_ijk[:, 1] - shift_j * scan.block[1]

@@ -48,6 +48,12 @@ def test_algorithm_1_equals_the_paper_s_loop_at_all_corners_and_the_middle(shape
     assert_equals_the_paper(shape, [*corners, tuple(count // 2 for count in shape)], slices, 3)
 
 
+def test_fewer_and_shorter_rays_give_a_part_of_the_paper_s_image():
+    volume, pole = distinct_values((12, 12, 9)), (4, 7, 3)
+    found = Sampler(torch.from_numpy(volume), algorithm_1((12, 12), angles=4, radii=5))(torch.tensor([pole]))
+    np.testing.assert_array_equal(found[0, 0], literal_algorithm_1(volume, pole, 5, 3)[::3, :5])
+
+
 def test_the_full_preset_equals_the_paper_s_loop():
     assert algorithm_1() == algorithm_1((256, 256), slices=5, slice_step=3)
     assert_equals_the_paper((256, 256, 14), [(100, 141, 7), (255, 0, 0)], 5, 3)

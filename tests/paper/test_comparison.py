@@ -26,10 +26,10 @@ def finished(phantom_data, config, tmp_path_factory):
     return folder
 
 
-def test_the_report_has_both_measures_over_the_folds(finished):
+def test_the_report_has_all_measures_over_the_folds(finished):
     lines = [line for line in (finished / "report.md").read_text("utf-8").splitlines() if line.startswith("| tiny")]
-    accuracy, dice = (float(line.split("±")[-2].split("|")[-1]) for line in lines[:2])
-    assert 80 < accuracy <= 100 and 0.5 < dice <= 1
+    accuracy, *dice = (float(line.split("±")[-2].split("|")[-1]) for line in lines[:3])
+    assert 80 < accuracy <= 100 and all(0.5 < each <= 1 for each in dice)
     assert (finished / "roc.png").is_file()
 
 
@@ -67,7 +67,7 @@ def test_without_imagenet_weights_the_row_is_marked_as_not_run(phantom_data, tmp
 
     monkeypatch.setattr("huggingface_hub.hf_hub_download", offline)
     text = compare(phantom_data, tmp_path, only=["fcn-vgg19p"], reduced=True, device="cpu").read_text("utf-8")
-    assert "FCN-VGG-19P: not run" in text and "not a reproduction" in text
+    assert text.endswith("\n\nNot run, for want of ImageNet weights: FCN-VGG-19P.\n") and "not a reproduction" in text
 
 
 def test_the_folds_ensemble_averages_them_and_segments(finished, tmp_path):

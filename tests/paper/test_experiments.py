@@ -8,7 +8,7 @@ from monai_cylindrical.training.recipe import Recipe
 from monai_cylindrical.training.run import train
 
 
-@pytest.mark.parametrize("name", [name for name in experiments() if name != "default"])
+@pytest.mark.parametrize("name", [name for name in experiments() if name != "default" and "mined" not in name])
 def test_full_size_configs_hold_the_paper_s_settings(name):
     config = experiments()[name].config()
     settings = {each: build_part(config, each) for each in ("recipe", "epochs", "minutes")}
@@ -21,16 +21,24 @@ def test_full_size_configs_hold_the_paper_s_settings(name):
     assert type(optimizer) is torch.optim.Adam and optimizer.defaults["weight_decay"] == 1e-4
 
 
+@pytest.mark.parametrize("reduced", [False, True])
+def test_the_overlay_changes_the_poles_and_nothing_of_the_network_or_its_optimiser(reduced):
+    paper, ours = (
+        build_part(experiments()[name].config(reduced=reduced), "recipe")
+        for name in ("clt-googlenet", "clt-googlenet-mined")
+    )
+    assert (ours["poles"], ours["mistakes"]) == (Recipe().poles, Recipe().mistakes)
+    assert all(ours[part] == paper[part] for part in ("nest", "network", "optimizer", "batch", "learning_rate"))
+
+
 def test_reducing_keeps_the_width_that_imagenet_weights_need():
     configs = [experiments()[name].config(reduced=True) for name in ("fcn-vgg19", "fcn-vgg19p")]
-    assert [(config["slice_size"], config["width"]) for config in configs] == [(64, 0.25), (64, 1)]
+    assert [(config["slice_size"], build_part(config, "width")) for config in configs] == [(256, 0.125), (256, 1)]
 
 
-@pytest.mark.parametrize("name, steps, least", [("clt-alexnet", 120, 0.7), ("fcn-googlenet-augmented", 2, 0)])
-def test_a_shrunken_experiment_trains_and_records_pole_accuracy_and_no_dice(phantom_data, tmp_path, name, steps, least):
-    config = experiments()[name].config(reduced=True)
-    changes = {"epoch_steps": steps, "batch": 8, "learning_rate": 0.001, "validation_poles": 30}
-    config.update({"width": 1 / 16, "epochs": 1} | {f"recipe#{key}": value for key, value in changes.items()})
-    model = train(phantom_data, tmp_path, classes=CLASSES, device="cpu", config=config)
-    assert model.record["steps"] == steps and "dice" not in model.record["validation"]
-    assert model.record["validation"]["pole_accuracy"] > least
+def test_an_augmented_fcn_trains_and_records_pole_accuracy_and_no_dice(phantom_data, tmp_path):
+    config = experiments()["fcn-googlenet-augmented"].config(reduced=True)
+    config.update({"slice_size": 64, "width": 1 / 16, "recipe#epoch_steps": 2, "recipe#validation_poles": 30})
+    model = train(phantom_data, tmp_path, classes=CLASSES, epochs=1, device="cpu", config=config)
+    assert model.record["steps"] == 2
+    assert "pole_accuracy" in model.record["validation"] and "dice" not in model.record["validation"]

@@ -5,7 +5,10 @@ from monai.metrics import compute_roc_auc
 
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.paper.report import Row, write_report
-from monai_cylindrical.paper.scoring import score_poles
+from monai_cylindrical.paper.scoring import dice_on_organ_slices, score_poles
+from monai_cylindrical.scan import Scan
+from monai_cylindrical.training.validation import dice_where_labelled
+from tests.tiny import ORIENTATIONS, phantom, reordered
 
 CLASSES = ["background", "right kidney", "left kidney"]
 TRUTH = np.array([0, 0, 1, 1, 2, 2])
@@ -38,3 +41,13 @@ def test_the_report_gives_mean_and_spread_and_the_paper_s_figures_only_for_its_c
     folds = [score_poles(classes, TRUTH, np.eye(3)[named]) for named in (TRUTH, [0, 1, 1, 1, 2, 2])]
     text = write_report(tmp_path, [Row("clt-googlenet", "G", folds)], "").read_text(encoding="utf-8")
     assert f"| G | 75.00 ± 35.36 | 100.00 ± 0.00 | 100.00 ± 0.00 | 91.67 ± 11.79 | {paper} |" in text
+
+
+@pytest.mark.parametrize("orientation", [ORIENTATIONS[0], ORIENTATIONS[37]])
+def test_what_a_model_finds_beyond_the_slices_with_an_organ_does_not_count_on_them(tiny_model, orientation):
+    scan, labels = phantom(100)
+    labels[:, :, :12] = 0  # as if the lower half of each kidney were a look-alike
+    truth = reordered(Scan(labels, scan.ras_from_ijk), orientation).voxels
+    prepared = tiny_model.prepare(reordered(scan, orientation))
+    assert min(dice_on_organ_slices(tiny_model, prepared, truth).values()) > 0.85
+    assert min(dice_where_labelled(tiny_model.predict(prepared), truth).values()) < 0.75

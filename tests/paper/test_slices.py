@@ -63,6 +63,14 @@ def test_augmented_slices_and_labels_are_the_80_that_scipy_makes():
     assert (labels == truths[nearest]).float().mean(dim=1).min() > 0.99
 
 
+def test_a_share_of_the_slices_can_be_left_plain():
+    scan, poles = labelled(), torch.tensor([[28, 22, 12]] * 400)
+    patches, labels = EightyFold(plain=0.25)(scan, poles, Random(0))
+    plain_patches, plain_labels = NoAugmentation()(scan, poles, Random(0))
+    unchanged = (patches == plain_patches).flatten(1).all(dim=1) & (labels == plain_labels).all(dim=1)
+    assert unchanged.float().mean() == pytest.approx(0.25, abs=0.06)
+
+
 def test_the_augmentation_refuses_cylinders():
     with pytest.raises(InputError, match="whole slices"):
         EightyFold().reach_ijk(algorithm_1((8, 8)), (1, 1, 1))
