@@ -20,7 +20,7 @@ from benchmarks.compare.methods import METHODS, OURS
 from benchmarks.compare.plan import whole_plan
 from benchmarks.compare.report import write_report
 from benchmarks.compare.runs import ALL_SCANS, Result, Run, load_results, save_result
-from benchmarks.compare.tables import Results, runs_table
+from benchmarks.compare.tables import Results, runs_table, segmenting_table
 from benchmarks.tasks import CLASSES
 from benchmarks.trials import print_table
 from benchmarks.usage import ROOT
@@ -96,6 +96,7 @@ def main(arguments: list[str] | None = None) -> None:
     except InputError as error:
         parser.error(str(error))
     print_table(*runs_table(planned(results), results))
+    print_table(*segmenting_table(planned(results), results))
     if planned is whole_plan:
         print(f"See {write_report(results, options.docs)}")
 

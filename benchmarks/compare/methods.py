@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from benchmarks.tasks import CLASSES
+
 
 @dataclass(frozen=True)
 class MonaiSettings:
@@ -15,6 +17,8 @@ class MonaiSettings:
         foreground: the share of patches that lie on an organ. The others lie anywhere in the body.
         smoothing: of the Dice loss. With 1, a batch without an organ pushes that organ down everywhere, and a
             narrow network may never recover. MONAI's own is 1e-5.
+        balance: a voxel's cross-entropy is divided by its class's count in the batch, to this power. Without it a
+            small organ's probability can fall so low that the Dice loss no longer has a gradient there.
         side_channel: a second input says how far a voxel lies to the right, which a small patch cannot show.
         window: the edge of a sliding window at inference, or 0 for the whole volume at once.
     """
@@ -31,6 +35,7 @@ class MonaiSettings:
     weight_decay: float = 0.01
     foreground: float = 0.6
     smoothing: float = 1.0
+    balance: float = 0.0
     side_channel: bool = True
     window: int = 0
 
@@ -62,15 +67,18 @@ class Method:
         module: has `train(job)`, which returns the number of steps, and `load(job)`, which returns a function from a
             scan to its label map.
         growth: what changes in the settings from so many minutes on, since a larger network needs longer to pay.
+        for_organs: what changes after that for the eight organs. It was chosen for ten minutes, on one fold.
     """
 
     title: str
     module: str
     settings: MonaiSettings | NnUNetSettings | None = None
     growth: dict[float, dict[str, Any]] = field(default_factory=dict)
+    for_organs: dict[str, Any] = field(default_factory=dict)
 
-    def settings_for(self, minutes: float) -> MonaiSettings | NnUNetSettings | None:
+    def settings_for(self, minutes: float, task: str) -> MonaiSettings | NnUNetSettings | None:
         changes = {name: value for at, step in self.growth.items() if minutes >= at for name, value in step.items()}
+        changes |= self.for_organs if CLASSES[task] == CLASSES["organs"] else {}
         return self.settings and replace(self.settings, **changes)
 
 
@@ -80,17 +88,20 @@ _SEGRESNET = MonaiSettings(network="segresnet", features=8, blocks=1, batch=2)
 _UNET_GROWTH = {5: {"blocks": 1, "patch": 40, "batch": 3}, 30: {"blocks": 2, "patch": 64, "learning_rate": 0.002}}
 _SEGRESNET_GROWTH = {5: {"batch": 3}, 30: {"blocks": 2, "patch": 48, "learning_rate": 0.002, "smoothing": 1e-5}}
 _NNUNET_GROWTH = {5: {"patch": 40}, 30: {"features": 16, "patch": 48, "learning_rate": 0.002, "tile_step": 0.5}}
+_SMALL_ORGANS_COUNT = {"balance": 0.5, "smoothing": 1e-5, "learning_rate": 0.005}
 
 METHODS = {
     OURS: Method("Ours", "benchmarks.compare.ours"),
-    "unet-3mm": Method("MONAI UNet, 3 mm", _MONAI, MonaiSettings(), _UNET_GROWTH),
+    "unet-3mm": Method("MONAI UNet, 3 mm", _MONAI, MonaiSettings(), _UNET_GROWTH, _SMALL_ORGANS_COUNT | {"blocks": 0}),
     "unet-2mm": Method(
         "MONAI UNet, 2 mm",
         _MONAI,
         MonaiSettings(voxel_mm=2.0, patch=40, batch=2),
         _UNET_GROWTH | {5: {"blocks": 1, "patch": 48, "batch": 3}},
     ),
-    "segresnet-3mm": Method("MONAI SegResNet, 3 mm", _MONAI, _SEGRESNET, _SEGRESNET_GROWTH),
+    "segresnet-3mm": Method(
+        "MONAI SegResNet, 3 mm", _MONAI, _SEGRESNET, _SEGRESNET_GROWTH, _SMALL_ORGANS_COUNT | {"learning_rate": 0.01}
+    ),
     "segresnet-2mm": Method(
         "MONAI SegResNet, 2 mm",
         _MONAI,

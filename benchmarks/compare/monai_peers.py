@@ -38,7 +38,7 @@ def fit(job: Job, scans: Sequence[LoadedScan], progresses: Iterable[float]) -> i
         optimizer.param_groups[0]["lr"] = settings.learning_rate * warm_up_and_decay(progress)
         images, labels = draw_batch(sources, settings, random)
         optimizer.zero_grad()
-        dice_and_cross_entropy(network(_channels_last(images)), labels, settings.smoothing).backward()
+        dice_and_cross_entropy(network(_channels_last(images)), labels, settings).backward()
         nn.utils.clip_grad_norm_(network.parameters(), 1.0)
         optimizer.step()
         steps += 1
@@ -87,14 +87,15 @@ def make_network(settings: MonaiSettings, classes: int) -> nn.Module:
     return network.to(memory_format=torch.channels_last_3d)
 
 
-def dice_and_cross_entropy(logits: torch.Tensor, labels: torch.Tensor, smoothing: float) -> torch.Tensor:
+def dice_and_cross_entropy(logits: torch.Tensor, labels: torch.Tensor, settings: MonaiSettings) -> torch.Tensor:
     """Over the labelled voxels of the whole batch. MONAI's `DiceCELoss` has no mask."""
     known = (labels != UNLABELLED).flatten().float()
     logs = logits.transpose(0, 1).flatten(1).contiguous().log_softmax(dim=0)
     truth = (labels.flatten() == torch.arange(len(logs))[:, None]).float()
-    found = logs[1:].exp()
-    dice = (2 * (found * truth[1:]).sum(dim=1) + smoothing) / (found @ known + truth[1:].sum(dim=1) + smoothing)
-    return 1 - dice.mean() - (logs * truth).sum() / known.sum().clamp(min=1)
+    found, counts, smoothing = logs[1:].exp(), truth.sum(dim=1), settings.smoothing
+    dice = (2 * (found * truth[1:]).sum(dim=1) + smoothing) / (found @ known + counts[1:] + smoothing)
+    weights = counts.clamp(min=1) ** -settings.balance
+    return 1 - dice.mean() - (logs * truth).sum(dim=1) @ weights / (counts @ weights).clamp(min=1)
 
 
 def _channels_last(images: torch.Tensor) -> torch.Tensor:

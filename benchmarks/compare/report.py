@@ -28,17 +28,14 @@ def write_report(stored: Results, folder: Path) -> Path:
         [*whole_plan(results), *results],
         key=lambda run: (run.task, run.labels, -run.scans, run.minutes, list(METHODS).index(run.method)),
     )
-    headings, rows = runs_table(runs, results)
-    shown = headings.index("Seconds a scan")  # these runs were not timed side by side
-    tables = {"All runs": (headings[:shown], [row[:shown] for row in rows]), "Eight organs": organs_table(results)}
-    processors = ", ".join(sorted({result.processor for result in results.values()})) or "none yet"
+    tables = {"All runs": runs_table(runs, results), "Eight organs": organs_table(results)}
     folder.mkdir(parents=True, exist_ok=True)
     plot(results).savefig(folder / f"{_NAME}.png", dpi=120)
     page = folder / f"{_NAME}.md"
     with page.open("w") as file, redirect_stdout(file):
         print("# Results of the comparison\n\nWritten by `python -m benchmarks.compare --report`.")
         print("[Performance](performance.md#against-u-nets) has the method.")
-        print(f"Scored on the test scans, with {THREADS} threads. Processor: {processors}.\n")
+        print(f"Scored on the test scans, with {THREADS} threads.\n")
         print(f"![Dice against training time]({_NAME}.png)\n")
         for title, table in tables.items():
             print(f"## {title}\n")

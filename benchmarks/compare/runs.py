@@ -37,7 +37,7 @@ class Run:
 
     @property
     def settings(self) -> dict[str, Any]:
-        if (own := METHODS[self.method].settings_for(self.minutes)) is None:
+        if (own := METHODS[self.method].settings_for(self.minutes, self.task)) is None:
             return self.overrides
         return asdict(build(type(own), asdict(own) | self.overrides, self.method))
 

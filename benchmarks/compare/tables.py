@@ -24,9 +24,9 @@ def mean_dice(run: Run, results: Results, name: str | None = None) -> float | No
 
 
 def runs_table(runs: Iterable[Run], results: Results) -> Table:
-    """A row for each run, with its seeds together. Seconds a scan are comparable only within one command."""
+    """A row for each run, with its seeds together."""
     headings = ["Method", "Trained on", "Minutes", "Mean Dice", "Worst", "Steps", "Training, s", "Training, GB"]
-    headings += ["Seconds a scan", "Segmenting, GB"]
+    headings += ["Processor"]
     rows = []
     for run in dict.fromkeys(replace(run, seed=0) for run in runs):
         slices = f", {LABELLED_SLICES} slices each" * (run.labels == "slices")
@@ -35,6 +35,16 @@ def runs_table(runs: Iterable[Run], results: Results) -> Table:
         row += [f"{run.minutes:g}", *_figures(seeds_of(run, results))]
         rows.append(row + [None] * (len(headings) - len(row)))
     return headings, rows
+
+
+def segmenting_table(runs: Iterable[Run], results: Results) -> Table:
+    """Its seconds are comparable only if one command timed them, so the report leaves it out."""
+    rows: list[list[object]] = [
+        [run.name, f"{median(results[run].scan_seconds):.2f}", f"{results[run].segmenting_gb:.2f}", results[run].timed]
+        for run in runs
+        if run in results
+    ]
+    return ["Run", "Seconds a scan", "Segmenting, GB", "Timed"], rows
 
 
 def organs_table(results: Results) -> Table:
@@ -57,14 +67,9 @@ def _figures(seeds: list[Result]) -> list[object]:
         round(fmean(result.steps for result in seeds)),
         round(fmean(result.training_seconds for result in seeds)),
         f"{max(result.training_gb for result in seeds):.2f}",
-        f"{_scan_seconds(seeds):.2f}",
-        f"{max(result.segmenting_gb for result in seeds):.2f}",
+        ", ".join(sorted({result.processor for result in seeds})),
     ]
 
 
 def _worst(seeds: list[Result]) -> float:
     return min(min(result.scores()) for result in seeds)
-
-
-def _scan_seconds(seeds: list[Result]) -> float:
-    return median(seconds for result in seeds for seconds in result.scan_seconds)

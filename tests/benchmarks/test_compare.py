@@ -71,8 +71,19 @@ def test_a_patch_s_labels_lie_on_their_organ_and_side_even_when_mirrored(data, t
 def test_the_loss_ignores_unlabelled_voxels():
     labels = torch.tensor([0, 1, 2, UNLABELLED]).view(1, 1, 1, 4)
     logits = torch.zeros((1, 3, 1, 1, 4), requires_grad=True)
-    monai_peers.dice_and_cross_entropy(logits, labels, 1e-5).backward()
+    monai_peers.dice_and_cross_entropy(logits, labels, MonaiSettings()).backward()
     assert logits.grad[..., :3].all() and not logits.grad[..., 3].any()
+
+
+def test_balancing_the_loss_revives_an_organ_that_the_network_has_given_up():
+    labels = (torch.arange(10_000) < 100).long().view(1, 1, 1, -1)
+
+    def pull(balance):
+        logits = torch.tensor([0.0, -30]).view(1, 2, 1, 1, 1).repeat(1, 1, 1, 1, 10_000).requires_grad_()
+        monai_peers.dice_and_cross_entropy(logits, labels, MonaiSettings(balance=balance)).backward()
+        return -float(logits.grad[0, 1].sum())
+
+    assert (pull(0), pull(0.5)) == pytest.approx((0.01, 100**0.5 / (100**0.5 + 9900**0.5)), rel=1e-3)
 
 
 def test_three_slices_are_kept_whole():
