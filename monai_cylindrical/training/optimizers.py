@@ -10,6 +10,7 @@ from monai_cylindrical.networks.arithmetic import product_type
 _MOMENTUM = 0.9
 _STEP_SIZE = 0.25  # the root mean square of a step of Muon's, over the learning rate. AdamW's is about the same
 _POLYNOMIAL, _ROUNDS = (3.4445, -4.775, 2.0315), 4  # of Newton and Schulz's iteration, as Jordan et al. tuned it
+_LEAST_ENTRY = 1e-7  # of a matrix of norm 1. Smaller ones would multiply to the slow numbers of `vanishing`
 
 
 class MuonAndAdamW(torch.optim.AdamW):
@@ -46,7 +47,7 @@ def orthogonalised(matrix: torch.Tensor) -> torch.Tensor:
     if len(matrix) > matrix.shape[1]:
         return orthogonalised(matrix.T).T
     first, third, fifth = _POLYNOMIAL
-    matrix = matrix / (matrix.norm() + 1e-12)
+    matrix = torch.hardshrink(matrix / (matrix.norm() + 1e-12), _LEAST_ENTRY)
     for _ in range(_ROUNDS):
         square = matrix @ matrix.T
         matrix = torch.addmm(matrix, torch.addmm(square, square, square, beta=third, alpha=fifth), matrix, beta=first)

@@ -26,6 +26,7 @@ from monai_cylindrical.training.data import TrainingScan
 from monai_cylindrical.training.plan import Plan
 from monai_cylindrical.training.selection import Selection
 from monai_cylindrical.training.unlabelled import FIRST_ROUND
+from monai_cylindrical.training.vanishing import STEPS_BETWEEN_SWEEPS, sweep
 
 logger = logging.getLogger(__name__)
 
@@ -143,6 +144,8 @@ class PoleTrainer(SupervisedTrainer):
 
     def _after_step(self) -> None:
         self.steps += 1
+        if self.steps % STEPS_BETWEEN_SWEEPS == 0:
+            sweep(self.optimizer)
         self.batches.report(self.state.batch, self.state.output["pred"])
         self._losses.append(self.state.output["loss"].detach())
         epochs, into_epoch = divmod(self.steps, self.state.epoch_length)
