@@ -3,6 +3,7 @@
 import torch
 from torch import nn
 
+from monai_cylindrical.networks.block_mlp import EndsInBlockMlp
 from monai_cylindrical.settings import check_range
 
 _NEAR = 2  # cylinders, whose rays are never hidden
@@ -10,7 +11,7 @@ _USUAL, _SPREAD = 0.4, 0.25  # of the values, where soft tissue is 0.4
 _DARK = 0.025  # of the window: gas lies below this, and fat above
 
 
-class RingNet(nn.Module):
+class RingNet(EndsInBlockMlp):
     """Two layers that are shared around each cylinder, and then a residual MLP that names a block of voxels.
 
     The first layer reads one ray, and the second two that lie side by side. It expects patches whose rows are rays
@@ -24,8 +25,6 @@ class RingNet(nn.Module):
             otherwise learn the few training patients by heart.
     """
 
-    bears_bfloat16 = True
-
     def __init__(
         self,
         patch_shape: tuple[int, int, int],
@@ -38,23 +37,17 @@ class RingNet(nn.Module):
         block: int = 5,
         dropout: float = 0.4,
     ) -> None:
-        super().__init__()
-        limits = {"ray_features": 512, "features": 256, "width": 2048, "depth": 16, "block": 9}
-        for (name, most), value in zip(limits.items(), (ray_features, features, width, depth, block), strict=True):
-            check_range(name, value, 1, most, whole=True)
+        check_range("ray_features", ray_features, 1, 512, whole=True)
+        check_range("features", features, 1, 256, whole=True)
         cylinders, rays, samples = patch_shape
-        check_range("weights of the first layer", cylinders * rays * features * width, 1, 2**26)
+        super().__init__(cylinders * rays * features, classes, width, depth, block)
         together = 1 if rays % 2 else 2
-        self.classes, self.block, self.groups = classes, block, rays // together
+        self.groups = rays // together
         self.near, self.usual, self.spread, self.dark = _NEAR, _USUAL, _SPREAD, _DARK  # TorchScript reads no globals
         self.rays = _AroundEachCylinder(cylinders, 2 * samples, ray_features)
         self.neighbours = _AroundEachCylinder(cylinders, together * ray_features, together * features)
         self.dropout = float(check_range("dropout", dropout, 0, 0.9))
-        self.join = nn.Sequential(*hidden_layer(cylinders * rays * features, width))
-        self.residuals = nn.ModuleList(
-            nn.Sequential(*hidden_layer(width, width), nn.Linear(width, width, bias=False)) for _ in range(depth)
-        )
-        self.head = nn.Sequential(nn.BatchNorm1d(width), nn.ReLU(inplace=True), nn.Linear(width, classes * block**3))
+        self.add_mlp()
 
     def forward(self, patches: torch.Tensor) -> torch.Tensor:
         values = patches.transpose(0, 1)
@@ -66,10 +59,7 @@ class RingNet(nn.Module):
             shown = (torch.rand_like(rays[:, :, :, :1]) >= self.dropout).to(rays) / (1 - self.dropout)
             shown[: self.near] = 1
             rays = rays * shown
-        state = self.join(rays.transpose(0, 1).flatten(1))
-        for residual in self.residuals:
-            state = state + residual(state)
-        return self.head(state).view(-1, self.classes, self.block, self.block, self.block)
+        return self.name_block(rays.transpose(0, 1).flatten(1))
 
     @torch.jit.unused
     def hidden_matrices(self) -> list[torch.Tensor]:
@@ -88,7 +78,3 @@ class _AroundEachCylinder(nn.Module):
 
     def forward(self, values: torch.Tensor) -> torch.Tensor:
         return torch.baddbmm(self.bias, values.reshape(self.weight.shape[0], -1, self.weight.shape[1]), self.weight)
-
-
-def hidden_layer(inputs: int, outputs: int) -> list[nn.Module]:
-    return [nn.Linear(inputs, outputs, bias=False), nn.BatchNorm1d(outputs), nn.ReLU(inplace=True)]
