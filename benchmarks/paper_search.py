@@ -22,8 +22,6 @@ from monai_cylindrical.scan import Scan
 from monai_cylindrical.segmentation.search import Classifier, Search, run_search
 from monai_cylindrical.training.recipe import Recipe
 
-_SEARCH = Search(coarsest=8, sure=0.8)  # as training derives it for kidneys, but without skipping air and fat
-
 
 def saving(organs: torch.Tensor, search: Search) -> list[object]:
     """For the organs' probabilities at every voxel, which the search may look up one pole at a time."""
@@ -61,7 +59,7 @@ def main() -> None:
             "model": [grid.image(prediction.probability(label)) for label in model.classes],
         }
         for name, organs in stand_ins.items():
-            rows.append([scan_name(case["image"]), name, *saving(torch.stack(organs), _SEARCH)])
+            rows.append([scan_name(case["image"]), name, *saving(torch.stack(organs), Search())])
     print_table(["Scan", "Stand-in", "Evaluations", "Times fewer than every voxel", "Voxels that differ"], rows)
 
 

@@ -16,7 +16,7 @@ def add_commands(commands: Any) -> None:
     compare.add_argument("--test-dir", type=Path, metavar="FOLDER")
     compare.add_argument("--classes", metavar="NAMES", help="default: the data set's own, or else the kidneys")
     compare.add_argument("--reduced", action="store_true", help="the paper's networks at a size for a CPU")
-    compare.add_argument("--poles-only", action="store_true", help="do not segment whole scans")
+    compare.add_argument("--poles-only", action="store_true", help="make no label maps")
     compare.add_argument("--imagenet", metavar="SOURCE", help="VGG-19's weights: a file, or hf:OWNER/NAME")
     compare.add_argument("--seed", type=int, default=0)
     compare.add_argument("--device", help="cpu, cuda or cuda:N (default: a GPU if there is one)")

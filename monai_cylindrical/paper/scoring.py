@@ -25,7 +25,7 @@ class FoldScores:
 
     Attributes:
         auc, roc: of the class against the rest. `roc` holds the true positive rates at `FALSE_POSITIVE_RATES`.
-        scan_dice: the mean over scans, without the background. None if whole scans were not segmented.
+        scan_dice: the mean over scans, without the background. None if no label maps were made.
         slice_dice: the same if the model is asked only for the axial slices that hold an organ, as in the paper.
     """
 

@@ -5,7 +5,7 @@ from monai_cylindrical.configs.building import build_part
 from monai_cylindrical.paper.experiments import experiments
 from monai_cylindrical.phantom import CLASSES
 from monai_cylindrical.training.recipe import Recipe
-from monai_cylindrical.training.run import train
+from monai_cylindrical.training.run import make_trainer, train
 
 
 @pytest.mark.parametrize("name", [name for name in experiments() if name != "default" and "mined" not in name])
@@ -29,6 +29,18 @@ def test_the_overlay_changes_the_poles_and_nothing_of_the_network_or_its_optimis
     )
     assert (ours["poles"], ours["mistakes"]) == (Recipe().poles, Recipe().mistakes)
     assert all(ours[part] == paper[part] for part in ("nest", "network", "optimizer", "batch", "learning_rate"))
+
+
+def test_the_paper_s_config_derives_odds_and_a_cleanup_that_can_be_turned_off(phantom_data, tmp_path):
+    def described(changes):
+        config = experiments()["clt-googlenet"].config(reduced=True)
+        config.update(changes)
+        return make_trainer(phantom_data, tmp_path, classes=CLASSES, device="cpu", config=config).model.description
+
+    usual = described({})
+    plain = described({"recipe#search": {"coarsest": 1, "odds": 1}, "recipe#cleanup": {"largest": False, "min_ml": 0}})
+    assert max(usual.search.odds) < 0.5 and usual.search.coarsest > 1 and usual.cleanup[1].largest
+    assert (plain.search.odds, plain.search.coarsest, plain.cleanup[1].largest) == ((1,), 1, False)
 
 
 def test_reducing_keeps_the_width_that_imagenet_weights_need():
