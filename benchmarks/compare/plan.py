@@ -21,6 +21,6 @@ def whole_plan(results: Mapping[Run, Result]) -> list[Run]:
         *(replace(run, method=method) for run in VARIANTS for method in (OURS, best_peer(results, 1))),
         *(Run(method, 2, task="mr") for method in (OURS, best_peer(results, 1))),
         Run(OURS, 1, task="organs"),
-        *(Run(method, task="organs") for method in METHODS if method == OURS or METHODS[method].for_organs),
+        *(Run(method, task="organs") for method in (OURS, "unet-3mm")),  # by far the best peer on one fold
         Run(best_peer(results), 100),
     ]
