@@ -12,14 +12,15 @@ from tests.tiny import phantom, save_case, worst_dice
 SCAN, TRUTH = phantom()
 AROUND_THE_KIDNEYS = (slice(8, 48), slice(8, 24), slice(7, 17))
 ONE_SLICE = {"recipe#nest#slices": 1, "recipe#nest#angles": 32, "recipe#nest#radii": 32}
+STEADIER = {"width": 1 / 8, "recipe#learning_rate": 0.001}  # or AlexNet fails for some seeds
 
 
 @pytest.mark.parametrize(
     ("name", "changes"),
     [
-        ("clt-alexnet", {"slice_size": 64, "recipe#nest#radii": 64, "recipe#epoch_steps": 200}),
+        ("clt-alexnet", {"slice_size": 64, "recipe#nest#radii": 64, "recipe#epoch_steps": 300} | STEADIER),
         ("clt-googlenet", {"slice_size": 64, "recipe#learning_rate": 0.01, "recipe#epoch_steps": 200} | ONE_SLICE),
-        ("fcn-alexnet", {"slice_size": 96}),
+        ("fcn-alexnet", {"slice_size": 96, "recipe#epoch_steps": 200} | STEADIER),
         ("fcn-googlenet", {"slice_size": 96}),
         ("fcn-vgg19", {"slice_size": 64}),
     ],
