@@ -20,10 +20,11 @@ def main() -> None:
         "With the cleanup": replace(own, search=uncorrected),
         "With both": own,
     }
-    cases = [read_case(case, model.classes) for case in find_cases(options.data, options.split)]
+    read = (read_case(case, model.classes) for case in find_cases(options.data, options.split))
+    cases = [(model.prepare(scan), labels) for scan, labels in read]
     for title, description in descriptions.items():
         model.description = description
-        dice = [dice_on_organ_slices(model, model.prepare(scan), labels) for scan, labels in cases]
+        dice = [dice_on_organ_slices(model, prepared, labels) for prepared, labels in cases]
         rows.append([title, fmean(each for scan in dice for each in scan.values())])
     print_table(["Label map", "Dice on the kidney slices"], rows)
 
