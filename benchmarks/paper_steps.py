@@ -23,8 +23,8 @@ from monai_cylindrical.datasets.labels import Case, read_case
 from monai_cylindrical.geometry.cylinder import Cylinder, Nest, default_nest
 from monai_cylindrical.model import Model
 from monai_cylindrical.paper.experiments import find_experiment
+from monai_cylindrical.sampling.labelled_scan import NoAugmentation
 from monai_cylindrical.scan import Scan
-from monai_cylindrical.training.labelled_scan import NoAugmentation
 from monai_cylindrical.training.run import train
 
 _ANGLES, _RADII = 16, 32  # as in the reduced Algorithm 1, and no fewer than GoogLeNet takes

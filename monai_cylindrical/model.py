@@ -17,7 +17,7 @@ from monai_cylindrical.model_file.description import Description, fingerprint
 from monai_cylindrical.model_file.file import ModelFile
 from monai_cylindrical.model_file.shipped import bundle_at, model_path
 from monai_cylindrical.networks import evaluating, make_network
-from monai_cylindrical.networks.arithmetic import product_type
+from monai_cylindrical.networks.arithmetic import matmul_dtype
 from monai_cylindrical.scan import Modality, Scan
 from monai_cylindrical.segmentation.cleanup import Cleanup, to_prediction
 from monai_cylindrical.segmentation.prediction import Prediction
@@ -127,10 +127,10 @@ class Model(nn.Module):
     def forward(self, patches: torch.Tensor) -> torch.Tensor:
         return self.network(self.patch_transform(patches))
 
-    def product_type(self, search: Search) -> torch.dtype:
+    def matmul_dtype(self, search: Search) -> torch.dtype:
         """The user's own transforms on the patches may not take bfloat16."""
         transformed = not isinstance(self.patch_transform, nn.Identity)
-        return product_type(self.network, self.device, float32=search.float32 or transformed)
+        return matmul_dtype(self.network, self.device, float32=search.float32 or transformed)
 
     def prepare(self, scan: Scan) -> PreparedScan:
         if scan.modality not in (None, self.modality):
@@ -166,7 +166,7 @@ class Model(nn.Module):
         labels = np.zeros(prepared.grid.scan_shape, np.uint8, order="C" if c_order else "F")
         with evaluating(self):
             search = search or self.description.search
-            dtype = self.product_type(search)
+            dtype = self.matmul_dtype(search)
             found = prepared.search(network or self, search, prepared.mask(mask), least_ml, channels, dtype)
             prediction = to_prediction(found, prepared.grid, self.classes, rules, labels)
         return prediction if mask is None else _within(prediction, mask != 0)

@@ -9,7 +9,7 @@ from typing import Any
 
 from benchmarks.compare.methods import METHODS
 from benchmarks.usage import THREADS
-from monai_cylindrical.io.atomic import atomic_path
+from monai_cylindrical.runtime.atomic import atomic_path
 from monai_cylindrical.settings import build
 
 ALL_SCANS = 7

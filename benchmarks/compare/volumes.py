@@ -12,11 +12,11 @@ from monai_cylindrical.datasets.labelling import Labelling
 from monai_cylindrical.datasets.loading import load_cases
 from monai_cylindrical.geometry.cylinder import Cylinder, Nest
 from monai_cylindrical.geometry.grid import as_box
+from monai_cylindrical.sampling.labelled_scan import LabelledScan
 from monai_cylindrical.scan import Scan
 from monai_cylindrical.segmentation.cleanup import Cleanup, to_prediction
 from monai_cylindrical.segmentation.prepared import PreparedScan
 from monai_cylindrical.training.budget import Budget
-from monai_cylindrical.training.labelled_scan import LabelledScan
 from monai_cylindrical.training.mirroring import mirror_pairs
 from monai_cylindrical.training.survey import Pieces, derive_cleanup, find_pieces
 from monai_cylindrical.window import AnyWindow, ScanWindow, Window

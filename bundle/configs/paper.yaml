@@ -16,7 +16,7 @@ recipe:
   poles:
     _target_: monai_cylindrical.geometry.poles.SlicePoles
     count: $paper.whole_option('poles_per_slice', @poles_per_slice, 1, 10**6)
-  augmentation: {_target_: monai_cylindrical.training.labelled_scan.NoAugmentation}
+  augmentation: {_target_: monai_cylindrical.training.augmentation.NoAugmentation}
   mistakes: 0
   batch: 4
   optimizer: $paper.adam

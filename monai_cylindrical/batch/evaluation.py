@@ -14,9 +14,7 @@ from monai_cylindrical import __version__
 from monai_cylindrical.batch.contestants import Contestant, ModelContestant, StoredContestant
 from monai_cylindrical.batch.job import failure_line
 from monai_cylindrical.batch.ledger import Ledger
-from monai_cylindrical.batch.lock import locked
 from monai_cylindrical.batch.plan import distinct_names
-from monai_cylindrical.batch.ranks import Ranks
 from monai_cylindrical.batch.segmenter import Segmenter, load_model
 from monai_cylindrical.datasets.labelling import Labelling
 from monai_cylindrical.datasets.labels import Case, label_ids, read_case
@@ -25,6 +23,8 @@ from monai_cylindrical.errors import InputError
 from monai_cylindrical.io.appearance import one_line
 from monai_cylindrical.reports.metrics import SURFACE_TOLERANCE_MM, Score, score
 from monai_cylindrical.reports.tables import write_csv, write_json
+from monai_cylindrical.runtime.lock import locked
+from monai_cylindrical.runtime.ranks import Ranks
 
 logger = logging.getLogger(__name__)
 

@@ -13,7 +13,7 @@ from monai_cylindrical.batch.records import READER_VERSION, Record, scan_digest
 from monai_cylindrical.batch.segmenter import Segmenter
 from monai_cylindrical.errors import InputError, naming
 from monai_cylindrical.io.appearance import one_line
-from monai_cylindrical.io.dicom import dicom_tags
+from monai_cylindrical.io.dicom.volume import dicom_tags
 from monai_cylindrical.io.read import checked, read_stored
 from monai_cylindrical.reports.measures import measure
 from monai_cylindrical.reports.results import ScanResult

@@ -7,7 +7,7 @@ from typing import Any
 
 from monai_cylindrical.batch.ledger import Writers
 from monai_cylindrical.io.appearance import file_stems
-from monai_cylindrical.io.dicom import DicomSeries
+from monai_cylindrical.io.dicom.volume import DicomSeries
 from monai_cylindrical.io.seg_nrrd import write_seg_nrrd
 from monai_cylindrical.io.write import is_sheared, write_label_map, write_mask, write_probability
 from monai_cylindrical.reports.measures import Measures
@@ -64,12 +64,12 @@ def _is_dicom(scan: Scan) -> bool:
 
 
 def _write_dicom_seg(path: Path, prediction: Prediction, scan: Scan) -> list[str]:
-    from monai_cylindrical.io.dicom_seg import write_dicom_seg  # highdicom is slow to import
+    from monai_cylindrical.io.dicom.seg_writer import write_dicom_seg  # highdicom is slow to import
 
     return write_dicom_seg(path, prediction, scan)
 
 
 def _write_rtstruct(path: Path, prediction: Prediction, scan: Scan) -> list[str]:
-    from monai_cylindrical.io.rtstruct import write_rtstruct  # so is pydicom's dictionary of codes
+    from monai_cylindrical.io.dicom.rtstruct_writer import write_rtstruct  # so is pydicom's dictionary of codes
 
     return write_rtstruct(path, prediction, scan)

@@ -9,15 +9,15 @@ from pathlib import Path
 from monai_cylindrical.batch.cohort import REPORTS, write_reports
 from monai_cylindrical.batch.job import Fetched, Job
 from monai_cylindrical.batch.ledger import Ledger
-from monai_cylindrical.batch.lock import locked
 from monai_cylindrical.batch.outputs import DICOM_KINDS
 from monai_cylindrical.batch.plan import distinct_names, find_inputs
 from monai_cylindrical.batch.progress import follow
-from monai_cylindrical.batch.ranks import Ranks
 from monai_cylindrical.batch.segmenter import Segmenter, load_model, with_only
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.io.discover import on_disk
 from monai_cylindrical.reports.results import Run, ScanResult
+from monai_cylindrical.runtime.lock import locked
+from monai_cylindrical.runtime.ranks import Ranks
 
 logger = logging.getLogger(__name__)
 

@@ -15,8 +15,8 @@ from monai.bundle import ConfigComponent, ConfigExpression, ConfigParser, Refere
 
 from monai_cylindrical.configs.building import spelled
 from monai_cylindrical.errors import InputError
-from monai_cylindrical.io.atomic import atomic_path
 from monai_cylindrical.model_file.description import Need
+from monai_cylindrical.runtime.atomic import atomic_path
 
 STEPS_FILE = "steps.yaml"
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from monai_cylindrical.datasets.labels import Case, dicom_labels
 from monai_cylindrical.errors import InputError
-from monai_cylindrical.io.dicom import dicom_tags
+from monai_cylindrical.io.dicom.volume import dicom_tags
 from monai_cylindrical.io.discover import on_disk, scan_name, scans_under, visible, why_no_scan
 
 logger = logging.getLogger(__name__)

@@ -13,7 +13,7 @@ import numpy as np
 
 from monai_cylindrical.datasets.labels import Case
 from monai_cylindrical.errors import InputError
-from monai_cylindrical.io.dicom import dicom_tags
+from monai_cylindrical.io.dicom.volume import dicom_tags
 from monai_cylindrical.io.discover import on_disk, scan_name, source_files
 from monai_cylindrical.scan import Scan
 

@@ -14,10 +14,10 @@ from pydicom.uid import RTStructureSetStorage, SegmentationStorage
 
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.io.checks import RAS_FROM_LPS, check_size
-from monai_cylindrical.io.contours import filled
-from monai_cylindrical.io.dicom import DicomSeries
-from monai_cylindrical.io.dicom_files import frame_groups, parsing, placement, read_header, sop_class, text
-from monai_cylindrical.io.dicom_places import opener_of
+from monai_cylindrical.io.dicom.contours import filled
+from monai_cylindrical.io.dicom.files import frame_groups, parsing, placement, read_header, sop_class, text
+from monai_cylindrical.io.dicom.places import opener_of
+from monai_cylindrical.io.dicom.volume import DicomSeries
 from monai_cylindrical.io.discover import is_dicom
 from monai_cylindrical.scan import Scan
 

@@ -13,7 +13,7 @@ from pathlib import Path, PurePosixPath
 
 from monai_cylindrical.errors import InputError, naming
 from monai_cylindrical.io.appearance import one_line
-from monai_cylindrical.io.dicom_places import (
+from monai_cylindrical.io.dicom.places import (
     DICOM,
     Opener,
     is_hidden,
@@ -129,7 +129,7 @@ def may_be_scan(file: Path) -> bool:
 
 def _dicom_scans(place: Path) -> list[Path]:
     """The paths of the scans in a folder or zip. One that cannot be sorted out is left for the reader to refuse."""
-    from monai_cylindrical.io.dicom_series import is_one_series, survey
+    from monai_cylindrical.io.dicom.series import is_one_series, survey
 
     try:
         with dicom_files(place) as files:
@@ -143,7 +143,7 @@ def _dicom_scans(place: Path) -> list[Path]:
 
 def why_no_scan(path: Path) -> str | None:
     """What a folder or zip holds, if that is DICOM but no CT or MR scan, as is usual beside a PACS's series."""
-    from monai_cylindrical.io.dicom_series import starts_with_slices, survey
+    from monai_cylindrical.io.dicom.series import starts_with_slices, survey
 
     if not (path.is_dir() or is_zip(path)):
         return None
@@ -205,7 +205,7 @@ def source_files(path: str | Path) -> list[Path]:
     """Every file on disk that makes up a scan."""
     path = Path(path)
     if (place := on_disk(path)) != path:
-        from monai_cylindrical.io.dicom_series import survey
+        from monai_cylindrical.io.dicom.series import survey
 
         if is_zip(place):
             return [place]

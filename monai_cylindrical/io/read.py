@@ -7,7 +7,7 @@ import numpy as np
 
 from monai_cylindrical.errors import InputError, naming
 from monai_cylindrical.io.checks import RAS_FROM_LPS, check_field_of_view, check_transform, volume_shape
-from monai_cylindrical.io.dicom import DicomSeries, check_declared, holds_dicom, read_dicom
+from monai_cylindrical.io.dicom.volume import DicomSeries, check_declared, holds_dicom, read_dicom
 from monai_cylindrical.io.discover import METAIMAGE, NIFTI, NRRD, extension, on_disk
 from monai_cylindrical.io.metaimage import read_metaimage
 from monai_cylindrical.io.nifti import read_nifti

@@ -11,7 +11,7 @@ import nibabel as nib
 import numpy as np
 from isal import igzip
 
-from monai_cylindrical.io.atomic import atomic_path
+from monai_cylindrical.runtime.atomic import atomic_path
 from monai_cylindrical.scan import Box, Scan
 from monai_cylindrical.segmentation.prediction import Prediction
 

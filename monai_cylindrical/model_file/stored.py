@@ -8,8 +8,8 @@ from typing import Any
 import torch
 
 from monai_cylindrical.errors import InputError
-from monai_cylindrical.io.atomic import atomic_path
 from monai_cylindrical.model_file.migration import migrated
+from monai_cylindrical.runtime.atomic import atomic_path
 
 MAX_BYTES = 2**32
 

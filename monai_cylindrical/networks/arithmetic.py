@@ -6,13 +6,13 @@ from functools import cache
 import torch
 
 
-def product_type(network: object, device: torch.device, *, float32: bool = False) -> torch.dtype:
-    """bfloat16 only for a network that says `bears_bfloat16`, and unless `float32` is asked for."""
-    fast = not float32 and device.type == "cpu" and getattr(network, "bears_bfloat16", False) and has_bfloat16()
+def matmul_dtype(network: object, device: torch.device, *, float32: bool = False) -> torch.dtype:
+    """bfloat16 only for a network that says `supports_bfloat16`, and unless `float32` is asked for."""
+    fast = not float32 and device.type == "cpu" and getattr(network, "supports_bfloat16", False) and has_bfloat16()
     return torch.bfloat16 if fast else torch.float32
 
 
-def products_in(dtype: torch.dtype) -> torch.autocast:
+def matmuls_in(dtype: torch.dtype) -> torch.autocast:
     """A context. The weights stay in float32."""
     return torch.autocast("cpu", torch.bfloat16, enabled=dtype == torch.bfloat16)
 

@@ -12,7 +12,7 @@ class EndsInBlockMlp(nn.Module):
     It is a base class and not a layer, since model files hold these weights under the network's own name.
     """
 
-    bears_bfloat16 = True
+    supports_bfloat16 = True
 
     def __init__(self, inputs: int, classes: int, width: int, depth: int, block: int) -> None:
         super().__init__()

@@ -24,7 +24,7 @@ class Ensemble(nn.Module):
         size = count * sum(tensor.nbytes for tensor in first.state_dict().values())
         if size > 0.99 * MAX_BYTES:
             raise InputError(f"too large: {count} of these take {size:,} bytes, and a model file holds {MAX_BYTES:,}")
-        self.bears_bfloat16 = getattr(first, "bears_bfloat16", False)
+        self.supports_bfloat16 = getattr(first, "supports_bfloat16", False)
         self.members = nn.ModuleList([first, *(make_network(member, patch_shape, classes) for _ in range(count - 1))])
 
     def forward(self, patches: torch.Tensor) -> torch.Tensor:

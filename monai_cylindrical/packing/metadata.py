@@ -12,10 +12,10 @@ import torch
 from monai_cylindrical import __version__
 from monai_cylindrical.classes import Classes, parse_classes
 from monai_cylindrical.errors import InputError
-from monai_cylindrical.io.atomic import atomic_path
 from monai_cylindrical.model import Model
 from monai_cylindrical.model_file.file import ModelFile
 from monai_cylindrical.networks import probe
+from monai_cylindrical.runtime.atomic import atomic_path
 from monai_cylindrical.scan import Modality
 from monai_cylindrical.window import Window
 

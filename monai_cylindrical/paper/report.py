@@ -9,9 +9,9 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from monai_cylindrical.classes import split_side
-from monai_cylindrical.io.atomic import atomic_path
 from monai_cylindrical.paper import published
 from monai_cylindrical.paper.scoring import FALSE_POSITIVE_RATES, POLES, FoldScores
+from monai_cylindrical.runtime.atomic import atomic_path
 
 _MEASURES = f"""\
 **Pole accuracy** is the share of poles that the network names rightly, among {POLES:,} of each class in each test \

@@ -12,8 +12,8 @@ from monai_cylindrical.errors import InputError
 from monai_cylindrical.geometry.cylinder import Nest
 from monai_cylindrical.geometry.poles import Pool
 from monai_cylindrical.geometry.randomness import Random
+from monai_cylindrical.sampling.labelled_scan import LabelledScan
 from monai_cylindrical.settings import check_range
-from monai_cylindrical.training.labelled_scan import LabelledScan
 
 # Degrees, scale, shift as a share of the slice (50 and 100 of 256 voxels), and gain.
 VARIANTS = [

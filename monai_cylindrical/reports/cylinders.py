@@ -9,9 +9,9 @@ from matplotlib.figure import Figure
 
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.geometry.cylinder import Nest
-from monai_cylindrical.io.atomic import atomic_path
 from monai_cylindrical.io.read import read_scan
 from monai_cylindrical.model import Model
+from monai_cylindrical.runtime.atomic import atomic_path
 from monai_cylindrical.scan import Scan
 from monai_cylindrical.segmentation.prepared import PreparedScan
 from monai_cylindrical.transforms.images import as_poles

@@ -13,9 +13,9 @@ import jinja2
 from monai_cylindrical import __version__
 from monai_cylindrical.classes import name_key
 from monai_cylindrical.io.appearance import colour
-from monai_cylindrical.io.atomic import atomic_path
 from monai_cylindrical.reports.results import Run, ScanResult
 from monai_cylindrical.reports.tables import DIGEST_SHOWN
+from monai_cylindrical.runtime.atomic import atomic_path
 
 
 def write_page(path: Path, run: Run) -> None:

@@ -15,7 +15,7 @@ from nibabel.affines import apply_affine
 from PIL import Image, ImageDraw, ImageFont
 
 from monai_cylindrical.io.appearance import colour, one_line
-from monai_cylindrical.io.atomic import atomic_path
+from monai_cylindrical.runtime.atomic import atomic_path
 from monai_cylindrical.scan import Scan
 from monai_cylindrical.segmentation.prediction import Prediction
 

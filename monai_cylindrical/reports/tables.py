@@ -9,9 +9,9 @@ from typing import Any
 
 from monai_cylindrical import __version__
 from monai_cylindrical.io.appearance import one_line
-from monai_cylindrical.io.atomic import atomic_path
 from monai_cylindrical.reports.measures import Measures
 from monai_cylindrical.reports.results import Run, ScanResult
+from monai_cylindrical.runtime.atomic import atomic_path
 
 DIGEST_SHOWN = 12  # characters: enough to tell models apart
 

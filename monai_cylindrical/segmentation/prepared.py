@@ -13,7 +13,7 @@ from monai_cylindrical.geometry.cylinder import Nest
 from monai_cylindrical.geometry.grid import Grid
 from monai_cylindrical.geometry.sampling import Sampler
 from monai_cylindrical.networks import probe
-from monai_cylindrical.networks.arithmetic import products_in
+from monai_cylindrical.networks.arithmetic import matmuls_in
 from monai_cylindrical.scan import Box, Scan
 from monai_cylindrical.segmentation.search import Classifier, Search, run_search
 from monai_cylindrical.window import AnyWindow
@@ -86,7 +86,7 @@ class PreparedScan:
         shifts, shifted = shifts.to(pyramid.device), bool(shifts.any())
 
         def probabilities(poles_ijk: torch.Tensor) -> torch.Tensor:
-            with products_in(dtype):
+            with matmuls_in(dtype):
                 logits = network(self.patches(poles_ijk).to(dtype)).reshape(len(poles_ijk), classes, -1)
             found = (logits + shifts if shifted else logits).softmax(dim=1, dtype=torch.float32)
             if found[:, 0].sum().isnan():

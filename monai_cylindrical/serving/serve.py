@@ -11,9 +11,9 @@ from importlib.util import find_spec
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
 
-from monai_cylindrical.batch.lock import locked
-from monai_cylindrical.batch.ranks import Ranks
 from monai_cylindrical.errors import InputError
+from monai_cylindrical.runtime.lock import locked
+from monai_cylindrical.runtime.ranks import Ranks
 from monai_cylindrical.scan import Modality
 from monai_cylindrical.serving.predictions import Predictions
 from monai_cylindrical.serving.project import check_folder, start_project

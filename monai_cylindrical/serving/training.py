@@ -12,10 +12,10 @@ from monai_cylindrical.configs.building import read_config
 from monai_cylindrical.datasets.labels import Case, label_ids
 from monai_cylindrical.datasets.patients import keep_patients_together, split_patients
 from monai_cylindrical.errors import InputError
-from monai_cylindrical.io.atomic import atomic_path
 from monai_cylindrical.io.read import read_scan
 from monai_cylindrical.io.write import write_label_map
 from monai_cylindrical.model_file.file import ModelFile
+from monai_cylindrical.runtime.atomic import atomic_path
 from monai_cylindrical.serving.project import MODEL_NAME, Project
 from monai_cylindrical.serving.sparse import mark_unlabelled
 from monai_cylindrical.settings import build, check_flag, check_range

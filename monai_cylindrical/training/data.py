@@ -15,8 +15,8 @@ from monai_cylindrical.datasets.labels import Case, read_case
 from monai_cylindrical.datasets.loading import load_cases
 from monai_cylindrical.datasets.sources import Sources
 from monai_cylindrical.errors import InputError, naming
+from monai_cylindrical.sampling.labelled_scan import LabelledScan
 from monai_cylindrical.scan import Modality, Scan
-from monai_cylindrical.training.labelled_scan import LabelledScan
 from monai_cylindrical.training.pipeline import Data, ScanSteps, TrainingSteps
 from monai_cylindrical.training.survey import Pieces, derive_window, find_pieces, value_ranges
 from monai_cylindrical.transforms.chains import changing_the_image

@@ -7,13 +7,13 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from monai_cylindrical.batch.lock import LOCK_FILE, locked
-from monai_cylindrical.batch.ranks import Ranks
 from monai_cylindrical.errors import InputError, naming
-from monai_cylindrical.io.atomic import atomic_path
 from monai_cylindrical.model_file.file import ModelFile
 from monai_cylindrical.model_file.migration import FORMAT_VERSION
 from monai_cylindrical.model_file.stored import load_stored, save_stored
+from monai_cylindrical.runtime.atomic import atomic_path
+from monai_cylindrical.runtime.lock import LOCK_FILE, locked
+from monai_cylindrical.runtime.ranks import Ranks
 
 
 class RunFolder:

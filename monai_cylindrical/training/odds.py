@@ -6,7 +6,7 @@ import torch
 
 from monai_cylindrical.classes import UNLABELLED
 from monai_cylindrical.geometry.poles import PoleDealer
-from monai_cylindrical.training.labelled_scan import LabelledScan
+from monai_cylindrical.sampling.labelled_scan import LabelledScan
 
 _POLES_COUNTED = 20_000  # of each scan
 

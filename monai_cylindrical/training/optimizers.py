@@ -5,12 +5,12 @@ from typing import Any
 import torch
 from torch import nn
 
-from monai_cylindrical.networks.arithmetic import product_type
+from monai_cylindrical.networks.arithmetic import matmul_dtype
 
 _MOMENTUM = 0.9
 _STEP_SIZE = 0.25  # the root mean square of a step of Muon's, over the learning rate. AdamW's is about the same
 _POLYNOMIAL, _ROUNDS = (3.4445, -4.775, 2.0315), 4  # of Newton and Schulz's iteration, as Jordan et al. tuned it
-_LEAST_ENTRY = 1e-7  # of a matrix of norm 1. Smaller ones would multiply to the slow numbers of `vanishing`
+_LEAST_ENTRY = 1e-7  # of a matrix of norm 1. Smaller ones would multiply to the slow numbers of `subnormals`
 
 
 class MuonAndAdamW(torch.optim.AdamW):
@@ -23,7 +23,7 @@ class MuonAndAdamW(torch.optim.AdamW):
     def __init__(self, network: nn.Module, learning_rate: float, weight_decay: float) -> None:
         super().__init__(network.parameters(), learning_rate, (0.9, 0.98), weight_decay=weight_decay, fused=True)
         self._matrices: list[torch.Tensor] = getattr(network, "hidden_matrices", list)()
-        self._dtype = product_type(network, next(network.parameters()).device)
+        self._dtype = matmul_dtype(network, next(network.parameters()).device)
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:

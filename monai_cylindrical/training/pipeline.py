@@ -11,7 +11,7 @@ from monai.transforms import RandAxisFlipd, RandFlipd, Randomizable
 
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.geometry.cylinder import Nest
-from monai_cylindrical.training.labelled_scan import Augmenter, NoAugmentation
+from monai_cylindrical.sampling.labelled_scan import Augmenter, NoAugmentation
 from monai_cylindrical.transforms import (
     BuildPyramidd,
     CylindricalTransformd,

@@ -7,7 +7,6 @@ from typing import Any
 from torch import nn
 from torch.optim import Optimizer
 
-from monai_cylindrical.batch.ranks import Ranks
 from monai_cylindrical.classes import Names
 from monai_cylindrical.datasets.labelling import Labelling
 from monai_cylindrical.datasets.layouts import Source
@@ -19,12 +18,13 @@ from monai_cylindrical.model import Model, choose_device, needs_its_bundle
 from monai_cylindrical.model_file.file import ModelFile
 from monai_cylindrical.model_file.shipped import model_path
 from monai_cylindrical.networks import make_network, spelled_out
+from monai_cylindrical.runtime.ranks import Ranks
+from monai_cylindrical.sampling.augmentation import as_augmentation
+from monai_cylindrical.sampling.labelled_scan import Augmenter
 from monai_cylindrical.settings import build, check_flag, check_modality, check_range
 from monai_cylindrical.training import budget
-from monai_cylindrical.training.augmentation import as_augmentation
 from monai_cylindrical.training.batches import poles_a_draw
 from monai_cylindrical.training.folder import RunFolder
-from monai_cylindrical.training.labelled_scan import Augmenter
 from monai_cylindrical.training.recipe import Recipe
 from monai_cylindrical.training.starting import same_classes
 from monai_cylindrical.training.unlabelled import find_unlabelled

@@ -10,10 +10,10 @@ from torch.optim import Optimizer
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.geometry.cylinder import Nest, as_nest
 from monai_cylindrical.geometry.poles import BoundaryPoles, PoleSampler
+from monai_cylindrical.sampling.labelled_scan import Augmenter
 from monai_cylindrical.segmentation.cleanup import Cleanup
 from monai_cylindrical.segmentation.search import Search
 from monai_cylindrical.settings import build, check_flag, check_range, overridden
-from monai_cylindrical.training.labelled_scan import Augmenter
 from monai_cylindrical.training.optimizers import MuonAndAdamW, warm_up_and_decay
 from monai_cylindrical.window import AnyWindow, as_window
 

@@ -11,11 +11,11 @@ from nibabel.affines import apply_affine
 from scipy import ndimage
 
 from monai_cylindrical.classes import UNLABELLED, Classes
+from monai_cylindrical.sampling.labelled_scan import LabelledScan
 from monai_cylindrical.scan import bounding_box
 from monai_cylindrical.segmentation.cleanup import Cleanup
 from monai_cylindrical.segmentation.layout import Place, learn_places
 from monai_cylindrical.segmentation.search import Search
-from monai_cylindrical.training.labelled_scan import LabelledScan
 from monai_cylindrical.window import Window
 
 _MARGIN_HU = 50

@@ -19,14 +19,14 @@ from monai_cylindrical.configs.own_parts import OwnParts
 from monai_cylindrical.errors import InputError, naming
 from monai_cylindrical.geometry.randomness import seeded
 from monai_cylindrical.model import Model
-from monai_cylindrical.networks.arithmetic import product_type, products_in
+from monai_cylindrical.networks.arithmetic import matmul_dtype, matmuls_in
 from monai_cylindrical.training.batches import PoleBatches
 from monai_cylindrical.training.budget import Budget, OutOfTimeError
 from monai_cylindrical.training.data import TrainingScan
 from monai_cylindrical.training.plan import Plan
 from monai_cylindrical.training.selection import Selection
+from monai_cylindrical.training.subnormals import STEPS_BETWEEN_SWEEPS, sweep
 from monai_cylindrical.training.unlabelled import FIRST_ROUND
-from monai_cylindrical.training.vanishing import STEPS_BETWEEN_SWEEPS, sweep
 
 logger = logging.getLogger(__name__)
 
@@ -76,7 +76,7 @@ class PoleTrainer(SupervisedTrainer):
         self.progress, self.steps, self._leads = 0.0, 0, plan.ranks.rank == 0
         self._label_more, self._first_round = label_more, FIRST_ROUND if label_more else 1.0
         self.figures: dict[str, float] = {}
-        dtype = product_type(model.network, model.device, float32=model.description.search.float32)
+        dtype = matmul_dtype(model.network, model.device, float32=model.description.search.float32)
         if plan.fine_tuning:
             _freeze_statistics(model.network)
         options = {"decollate": False, "optim_set_to_none": True, "event_names": [RunEvents], **options}
@@ -229,7 +229,7 @@ class PoleTrainer(SupervisedTrainer):
 
 
 def _forward(inferer: Any, dtype: torch.dtype, patches: torch.Tensor, *args: Any, **kwargs: Any) -> torch.Tensor:
-    with products_in(dtype):
+    with matmuls_in(dtype):
         return inferer(patches.to(dtype), *args, **kwargs)
 
 

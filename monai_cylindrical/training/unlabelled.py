@@ -13,9 +13,9 @@ from monai_cylindrical.datasets.sources import Sources
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.io.read import read_scan
 from monai_cylindrical.model import Model
+from monai_cylindrical.sampling.labelled_scan import LabelledScan
 from monai_cylindrical.training import budget
 from monai_cylindrical.training.data import TrainingScan, already_read
-from monai_cylindrical.training.labelled_scan import LabelledScan
 from monai_cylindrical.training.pipeline import ScanSteps
 
 logger = logging.getLogger(__name__)

@@ -9,9 +9,9 @@ from monai.transforms import MapTransform, Randomizable, Transform
 
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.geometry.randomness import Random
+from monai_cylindrical.sampling.augmentation import as_augmentation
+from monai_cylindrical.sampling.labelled_scan import Augmenter, LabelledScan
 from monai_cylindrical.settings import check_range
-from monai_cylindrical.training.augmentation import as_augmentation
-from monai_cylindrical.training.labelled_scan import Augmenter, LabelledScan
 from monai_cylindrical.transforms.poles import shaped_like_block
 from monai_cylindrical.transforms.pyramid import BuildPyramid, GivenNest, GivenWindow, ImagePyramid
 

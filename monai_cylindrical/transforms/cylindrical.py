@@ -7,7 +7,7 @@ import torch
 from monai.config import KeysCollection, NdarrayOrTensor
 from monai.transforms import MapTransform, Transform
 
-from monai_cylindrical.training.labelled_scan import NoAugmentation
+from monai_cylindrical.sampling.labelled_scan import NoAugmentation
 from monai_cylindrical.transforms.pyramid import BuildPyramid, GivenNest, GivenWindow, ImagePyramid
 
 

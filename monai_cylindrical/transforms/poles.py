@@ -10,8 +10,8 @@ from monai.transforms import MapTransform, Randomizable, Transform
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.geometry.poles import BalancedPoles, PoleDealer, PoleSampler
 from monai_cylindrical.geometry.randomness import Random
+from monai_cylindrical.sampling.labelled_scan import LabelledScan
 from monai_cylindrical.settings import check_range
-from monai_cylindrical.training.labelled_scan import LabelledScan
 from monai_cylindrical.transforms.images import as_labels, one_channel
 
 

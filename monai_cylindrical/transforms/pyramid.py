@@ -12,9 +12,9 @@ from monai.transforms import MapTransform, Transform
 
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.geometry.cylinder import Nest, as_nest
+from monai_cylindrical.sampling.augmentation import Augmentation
+from monai_cylindrical.sampling.labelled_scan import Augmenter, LabelledScan, NoAugmentation
 from monai_cylindrical.segmentation.prepared import PreparedScan
-from monai_cylindrical.training.augmentation import Augmentation
-from monai_cylindrical.training.labelled_scan import Augmenter, LabelledScan, NoAugmentation
 from monai_cylindrical.transforms.images import as_labels, as_poles, as_scan, check_on_grid, meta_of, plain
 from monai_cylindrical.window import AnyWindow, as_window
 

@@ -13,7 +13,6 @@ from monai.bundle import ConfigParser
 from monai.data import Dataset, MetaTensor
 from monai.transforms import Activationsd, AsDiscreted
 
-from monai_cylindrical.batch.ranks import Ranks
 from monai_cylindrical.classes import Classes
 from monai_cylindrical.configs.building import (
     build_part,
@@ -28,6 +27,7 @@ from monai_cylindrical.configs.running import running_config
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.inferer import model_in, prediction_in
 from monai_cylindrical.model import choose_device
+from monai_cylindrical.runtime.ranks import Ranks
 from monai_cylindrical.scan import Modality, Scan
 from monai_cylindrical.segmentation.prediction import Prediction, Region
 from monai_cylindrical.segmentation.regridding import with_labels

@@ -11,8 +11,8 @@ from monai_cylindrical import InputError, evaluate, segment
 from monai_cylindrical.datasets.labels import read_case
 from monai_cylindrical.datasets.loading import load_cases
 from monai_cylindrical.datasets.sources import Sources
-from monai_cylindrical.io.dicom_seg import write_dicom_seg
-from monai_cylindrical.io.dicom_study import dataset
+from monai_cylindrical.io.dicom.seg_writer import write_dicom_seg
+from monai_cylindrical.io.dicom.study import dataset
 from monai_cylindrical.io.read import read_scan
 from tests.io.scan_files import dicom_slices, write_dicom
 from tests.stand_in import KIDNEYS, Threshold, blocks, prediction_of

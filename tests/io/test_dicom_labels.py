@@ -10,10 +10,10 @@ import pytest
 from pydicom.sr.codedict import codes
 
 from monai_cylindrical.errors import InputError
+from monai_cylindrical.io.dicom.rtstruct_writer import write_rtstruct
+from monai_cylindrical.io.dicom.seg_writer import write_dicom_seg
 from monai_cylindrical.io.dicom_labels import is_dicom_label, labelled_series_uid, read_structures, structure_names
-from monai_cylindrical.io.dicom_seg import write_dicom_seg
 from monai_cylindrical.io.read import read_scan, read_volume
-from monai_cylindrical.io.rtstruct import write_rtstruct
 from tests.io.exports import EXPORTS, SCAN, assert_valid, exported, sound
 from tests.io.scan_files import assert_same_anatomy, dicom_slices, like, stored_as, tilted, write_dicom
 from tests.stand_in import prediction_of

@@ -14,10 +14,10 @@ CPU = torch.device("cpu")
 def test_only_our_own_small_networks_get_bfloat16_and_only_unless_float32_is_asked_for(monkeypatch):
     monkeypatch.setattr(arithmetic, "has_bfloat16", lambda: True)
     ours = RingNet((1, 2, 3), 2)
-    assert arithmetic.product_type(ours, CPU) == torch.bfloat16
+    assert arithmetic.matmul_dtype(ours, CPU) == torch.bfloat16
     assert (
-        arithmetic.product_type(ours, CPU, float32=True)
-        == arithmetic.product_type(nn.Linear(1, 1), CPU)
+        arithmetic.matmul_dtype(ours, CPU, float32=True)
+        == arithmetic.matmul_dtype(nn.Linear(1, 1), CPU)
         == torch.float32
     )
 

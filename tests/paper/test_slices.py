@@ -10,9 +10,9 @@ from monai_cylindrical.model import Model
 from monai_cylindrical.model_file.description import Description
 from monai_cylindrical.networks import register_network
 from monai_cylindrical.paper.slices import VARIANTS, EightyFold, SliceCentres
+from monai_cylindrical.sampling.labelled_scan import LabelledScan, NoAugmentation
 from monai_cylindrical.segmentation.prepared import PreparedScan
 from monai_cylindrical.segmentation.search import Search
-from monai_cylindrical.training.labelled_scan import LabelledScan, NoAugmentation
 from monai_cylindrical.training.pole_validation import balanced_poles, pole_probabilities
 from monai_cylindrical.window import Window
 from tests.tiny import ORIENTATIONS, phantom, reordered

@@ -2,7 +2,7 @@ import itertools
 
 import torch
 
-from monai_cylindrical.training.labelled_scan import NoAugmentation
+from monai_cylindrical.sampling.labelled_scan import NoAugmentation
 
 
 def test_each_example_is_the_patch_and_the_labels_at_its_origin(trainer_for):

@@ -4,7 +4,7 @@ import pytest
 
 from monai_cylindrical import Model
 from monai_cylindrical.cli import main
-from monai_cylindrical.commands.train import setting
+from monai_cylindrical.cli.train import setting
 from monai_cylindrical.model_file.shipped import shipped_bundle
 from tests.bundles import run
 from tests.tiny import RECIPE

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from monai_cylindrical.classes import UNLABELLED
 from monai_cylindrical.datasets.labelling import Labelling
 from monai_cylindrical.errors import InputError
-from monai_cylindrical.training.labelled_scan import thicken
+from monai_cylindrical.sampling.labelled_scan import thicken
 from tests.tiny import phantom, save_phantoms, worst_dice
 
 SLICES_ONLY = Labelling(labelled_slices_only=True)

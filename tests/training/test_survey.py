@@ -4,10 +4,10 @@ import torch
 
 from monai_cylindrical.classes import UNLABELLED
 from monai_cylindrical.geometry.cylinder import as_nest
+from monai_cylindrical.sampling.labelled_scan import LabelledScan
 from monai_cylindrical.scan import Scan
 from monai_cylindrical.segmentation.cleanup import to_prediction
 from monai_cylindrical.segmentation.prepared import PreparedScan
-from monai_cylindrical.training.labelled_scan import LabelledScan
 from monai_cylindrical.training.mirroring import look_mirrored
 from monai_cylindrical.training.survey import (
     Pieces,

@@ -8,7 +8,7 @@ from monai.utils import set_determinism
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.geometry.cylinder import algorithm_1
 from monai_cylindrical.geometry.poles import SlicePoles
-from monai_cylindrical.training.augmentation import Augmentation
+from monai_cylindrical.sampling.augmentation import Augmentation
 from monai_cylindrical.transforms import (
     BuildPyramid,
     BuildPyramidd,

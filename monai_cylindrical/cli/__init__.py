@@ -1,0 +1,61 @@
+"""The `monai-cylindrical` command. Each subcommand passes its options, by name, to one function of the package."""
+
+import argparse
+import logging
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NoReturn
+
+import monai_cylindrical
+from monai_cylindrical.cli import batch, models, paper, serve, train
+from monai_cylindrical.errors import exit_on_input_error
+from monai_cylindrical.runtime.printing import escaping_unprintable
+from monai_cylindrical.runtime.quiet import quiet_libraries
+
+
+class _Parser(argparse.ArgumentParser):
+    """Takes no abbreviations, and reports a mistake in one line."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(allow_abbrev=False, **options)
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"error: {message} (see {self.prog} --help)\n")
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    options = vars(_parser().parse_args(arguments))
+    command, level = options.pop("command"), options.pop("log_level")
+    try:
+        with escaping_unprintable(), _logging(level), quiet_libraries(), exit_on_input_error():
+            getattr(monai_cylindrical, command.replace("-", "_"))(**options)
+    except KeyboardInterrupt:
+        print("interrupted", file=sys.stderr)
+        raise SystemExit(130) from None
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="monai-cylindrical", description=monai_cylindrical.__doc__)
+    parser.add_argument("--version", action="version", version=f"%(prog)s {monai_cylindrical.__version__}")
+    commands = parser.add_subparsers(dest="command", required=True)
+    for group in (batch, train, models, serve, paper):
+        group.add_commands(commands)
+    return parser
+
+
+@contextmanager
+def _logging(level: int) -> Iterator[None]:
+    """Show the package's log: progress on standard output, and warnings on standard error."""
+    progress, warnings = logging.StreamHandler(sys.stdout), logging.StreamHandler(sys.stderr)
+    progress.addFilter(lambda record: record.levelno < logging.WARNING)
+    warnings.setLevel(logging.WARNING)
+    logger = logging.getLogger("monai_cylindrical")
+    before = logger.level, logger.handlers
+    logger.setLevel(level)
+    logger.handlers = [progress, warnings]
+    try:
+        yield
+    finally:
+        logger.setLevel(before[0])
+        logger.handlers = before[1]

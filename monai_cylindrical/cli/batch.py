@@ -1,0 +1,37 @@
+"""`segment` and `evaluate`."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from monai_cylindrical.cli.common import add_command
+
+
+def add_commands(commands: Any) -> None:
+    segment = add_command(commands, "segment", "write label maps, volumes and previews for scans")
+    segment.add_argument("inputs", nargs="+", type=Path, metavar="SCAN_OR_FOLDER", help="NIfTI, NRRD, MetaImage, DICOM")
+    _add_output_and_model(segment)
+    segment.add_argument("--classes", metavar="NAMES", help="segment only these, as in 'liver, spleen'")
+    outputs = segment.add_argument_group("optional outputs")
+    outputs.add_argument("--masks", action="store_true", help="a mask for each class")
+    outputs.add_argument("--probabilities", action="store_true", help="a probability map for each class")
+    outputs.add_argument("--seg-nrrd", action="store_true", help="a segmentation for 3D Slicer")
+    outputs.add_argument("--dicom-seg", action="store_true", help="a DICOM SEG for each DICOM scan")
+    outputs.add_argument("--rtstruct", action="store_true", help="a radiotherapy structure set for each DICOM scan")
+    outputs.add_argument("--dicom-tags", action="store_true", help="patient id, date, series and UIDs in the table")
+    outputs.add_argument("--no-previews", dest="previews", action="store_false", help="draw no pictures")
+
+    evaluate = add_command(commands, "evaluate", "score a model, or another tool's label maps, on labelled scans")
+    evaluate.add_argument("dataset_dir", type=Path, metavar="DATA_SET", help="such as a folder of images/ and labels/")
+    _add_output_and_model(evaluate)
+    evaluate.add_argument("--classes", metavar="NAMES", help="score only these, as in 'liver, spleen'")
+    evaluate.add_argument(
+        "--other-labels", "--other_labels", choices=["background"], help="what ids that no class has are taken for"
+    )
+    evaluate.add_argument("--predictions", type=Path, metavar="FOLDER", help="score these label maps, not a model")
+
+
+def _add_output_and_model(command: argparse.ArgumentParser) -> None:
+    command.add_argument("-o", "--output-dir", required=True, type=Path, metavar="FOLDER", help="where the results go")
+    command.add_argument("--model", help="kidneys (the default), abdomen, a model file or a bundle's folder")
+    command.add_argument("--device", help="cpu, cuda or cuda:N (default: a GPU if there is one)")

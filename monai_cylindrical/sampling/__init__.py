@@ -1,0 +1,1 @@
+"""Training examples from a labelled scan. Augmentation moves the offsets and changes the samples, never the scan."""
