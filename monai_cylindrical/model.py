@@ -18,6 +18,7 @@ from monai_cylindrical.model_file.file import ModelFile
 from monai_cylindrical.model_file.shipped import bundle_at, model_path
 from monai_cylindrical.networks import evaluating, make_network
 from monai_cylindrical.networks.arithmetic import matmul_dtype
+from monai_cylindrical.runtime.device import choose_device
 from monai_cylindrical.scan import Modality, Scan
 from monai_cylindrical.segmentation.cleanup import Cleanup, to_prediction
 from monai_cylindrical.segmentation.prediction import Prediction
@@ -187,13 +188,3 @@ def _within(prediction: Prediction, mask: np.ndarray) -> Prediction:
         if (labels[region.box] == label).any()
     }
     return Prediction(labels, prediction.classes, regions)
-
-
-def choose_device(asked: str | torch.device | None) -> torch.device:
-    """The device that was asked for, if it exists. By default a GPU if there is one."""
-    try:
-        device = torch.device(asked or ("cuda" if torch.cuda.is_available() else "cpu"))
-        torch.zeros(1, device=device).item()
-    except (AssertionError, RuntimeError, ImportError, TypeError) as error:
-        raise InputError(f"device {asked!r} cannot be used: {str(error).splitlines()[0]}") from error
-    return device

@@ -26,6 +26,7 @@ class Scan:
         modality: what its values were checked to be. None for a label map, or a volume that was not checked.
         gaps: where slices were missing and were interpolated, the places along voxel axis 2 of the slices on either
             side.
+        unmeasured: if the file held NaN or infinities, a mask of the voxels that were filled in.
     """
 
     voxels: np.ndarray
@@ -37,6 +38,7 @@ class Scan:
     notes: tuple[str, ...] = ()
     modality: Modality | None = "CT"
     gaps: tuple[tuple[float, float], ...] = ()
+    unmeasured: np.ndarray | None = None
 
     @property
     def spacing_mm(self) -> np.ndarray:

@@ -101,13 +101,12 @@ def fill_non_finite(scan: Scan, value: float, meaning: str) -> Scan:
     """Put `value`, in scaled units, in place of NaN and infinities. It writes into `scan.voxels`."""
     if scan.voxels.dtype.kind != "f":
         return scan
-    filled = 0
-    for plane in scan.voxels.T if scan.voxels.flags.f_contiguous else scan.voxels:
-        if not (finite := np.isfinite(plane)).all():
-            plane[~finite] = (value - scan.intercept) / scan.slope
-            filled += finite.size - int(np.count_nonzero(finite))
-    if filled == scan.voxels.size:
-        raise InputError("all of its voxels are NaN or infinite")
-    if not filled:
+    planes = scan.voxels.T if scan.voxels.flags.f_contiguous else scan.voxels
+    if all(np.isfinite(plane).all() for plane in planes):  # without a mask as large as the scan
         return scan
-    return replace(scan, notes=(*scan.notes, f"{filled:,} voxels are NaN or infinite and were read as {meaning}"))
+    unmeasured = ~np.isfinite(scan.voxels)
+    if unmeasured.all():
+        raise InputError("all of its voxels are NaN or infinite")
+    scan.voxels[unmeasured] = (value - scan.intercept) / scan.slope
+    note = f"{np.count_nonzero(unmeasured):,} voxels are NaN or infinite and were read as {meaning}"
+    return replace(scan, notes=(*scan.notes, note), unmeasured=unmeasured)

@@ -42,8 +42,11 @@ class Ranks:
         if self.count > 1 and asked in (None, "cuda"):
             import torch
 
+            from monai_cylindrical.runtime.device import gpu_or_cpu
+
             if torch.cuda.is_available():
-                return f"cuda:{int(os.environ.get('LOCAL_RANK', self.rank)) % torch.cuda.device_count()}"
+                own = f"cuda:{int(os.environ.get('LOCAL_RANK', self.rank)) % torch.cuda.device_count()}"
+                return own if asked else str(gpu_or_cpu(own))
         return asked
 
     def share(self, items: Sequence[T]) -> Sequence[T]:

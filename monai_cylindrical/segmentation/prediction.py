@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from monai_cylindrical.classes import Classes
-from monai_cylindrical.scan import Box
+from monai_cylindrical.scan import Box, Scan
 
 if TYPE_CHECKING:
     import torch
@@ -55,12 +55,14 @@ class Prediction:
         classes: the names of the ids in `labels`.
         regions: by id, for the classes that were found. Outside its region a class has probability 0.
         evidence: what it was made from, where that is known.
+        seen: the image that the model was given, if preprocessing made it from the scan. It may cover less of it.
     """
 
     labels: np.ndarray
     classes: Classes
     regions: dict[int, Region]
     evidence: Evidence | None = None
+    seen: Scan | None = None
 
     def probability(self, label: int) -> np.ndarray:
         """One class's probability over the whole scan, as float32."""

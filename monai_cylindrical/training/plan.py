@@ -14,10 +14,11 @@ from monai_cylindrical.datasets.sources import Sources
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.geometry.cylinder import Nest, default_nest
 from monai_cylindrical.geometry.poles import PoleSampler
-from monai_cylindrical.model import Model, choose_device, needs_its_bundle
+from monai_cylindrical.model import Model, needs_its_bundle
 from monai_cylindrical.model_file.file import ModelFile
 from monai_cylindrical.model_file.shipped import model_path
 from monai_cylindrical.networks import make_network, spelled_out
+from monai_cylindrical.runtime.device import choose_device
 from monai_cylindrical.runtime.ranks import Ranks
 from monai_cylindrical.sampling.augmentation import as_augmentation
 from monai_cylindrical.sampling.labelled_scan import Augmenter

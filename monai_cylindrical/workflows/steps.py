@@ -26,7 +26,7 @@ from monai_cylindrical.configs.own_parts import own_code
 from monai_cylindrical.configs.running import running_config
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.inferer import model_in, prediction_in
-from monai_cylindrical.model import choose_device
+from monai_cylindrical.runtime.device import choose_device
 from monai_cylindrical.runtime.ranks import Ranks
 from monai_cylindrical.scan import Modality, Scan
 from monai_cylindrical.segmentation.prediction import Prediction, Region
