@@ -4,8 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from monai_cylindrical.batch.evaluation import evaluate
-    from monai_cylindrical.batch.run import ScansFailedError, segment
+    from monai_cylindrical.batch.run import ScansFailedError
+    from monai_cylindrical.commands import evaluate, segment
     from monai_cylindrical.corrections.corrector import Corrector, correct
     from monai_cylindrical.corrections.doubt import suggest_slices
     from monai_cylindrical.errors import InputError
@@ -49,10 +49,10 @@ _MODULES = {
     "correct": "corrections.corrector",
     "draw": "reports.cylinders",
     "ensemble": "paper.ensembles",
-    "evaluate": "batch.evaluation",
+    "evaluate": "commands",
     "pack": "packing.pack",
     "read_scan": "io.read",
-    "segment": "batch.run",
+    "segment": "commands",
     "serve": "serving.serve",
     "suggest_slices": "corrections.doubt",
     "train": "training.run",

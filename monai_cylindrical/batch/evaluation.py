@@ -1,7 +1,7 @@
 """Scoring a model, or another tool's label maps, on a labelled data set."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, fields
 from functools import partial
 from pathlib import Path
@@ -11,11 +11,11 @@ from typing import Any, Literal
 from tqdm import tqdm
 
 from monai_cylindrical import __version__
-from monai_cylindrical.batch.contestants import Contestant, ModelContestant, StoredContestant
 from monai_cylindrical.batch.job import failure_line
 from monai_cylindrical.batch.ledger import Ledger
 from monai_cylindrical.batch.plan import distinct_names
-from monai_cylindrical.batch.segmenter import Segmenter, load_model
+from monai_cylindrical.batch.predictors import ModelPredictor, Predictor, StoredPredictor
+from monai_cylindrical.batch.segmenter import Segmenter
 from monai_cylindrical.datasets.labelling import Labelling
 from monai_cylindrical.datasets.labels import Case, label_ids, read_case
 from monai_cylindrical.datasets.layouts import Source, find_dataset
@@ -52,34 +52,15 @@ _MEANS = {
 }
 
 
-def evaluate(
+def score_data_set(
     dataset_dir: Source,
-    output_dir: str | Path,
-    *,
-    model: str | Path | Segmenter | None = None,
-    device: str | None = None,
-    classes: Sequence[str] | str | None = None,
-    other_labels: Literal["background"] | None = None,
-    predictions: str | Path | None = None,
+    output_dir: Path,
+    scored: Callable[[], Segmenter] | Path,
+    classes: Sequence[str] | str | None,
+    other_labels: Literal["background"] | None,
 ) -> list[Row]:
-    """Segment a labelled data set, write `metrics.csv` and `metrics.json`, print the means and return the rows.
-
-    There is a row for each scan and class, with the fields of `Score`. Classes are matched by name where the data set
-    names them, and by id otherwise. Of a data set that sets cases aside, only those are scored.
-
-    Args:
-        dataset_dir: a folder, a datalist or a list of cases.
-        model, device: as for `segment`.
-        classes: the names of those to score. By default all of the model's.
-        other_labels: "background" if the labels hold ids that no class has.
-        predictions: a folder of label maps that are named after the scans, to score in place of a model.
-
-    Raises:
-        InputError: with a line for each case that could not be scored, after the others were and are written.
-    """
-    if predictions is not None and (model is not None or device is not None):
-        raise InputError("predictions are scored in place of a model: give neither model nor device with them")
-    ranks, ledger = Ranks(), Ledger(Path(output_dir))
+    """What `monai_cylindrical.evaluate` does. `scored` gives the segmenter, or is a folder of label maps."""
+    ranks, ledger = Ranks(), Ledger(output_dir)
     found = ranks.on_first(lambda: find_dataset(dataset_dir))
     cases, labelling = found.to_score, Labelling(ignore=found.ignore, other_labels=other_labels)
     if not cases:
@@ -90,21 +71,21 @@ def evaluate(
     names = distinct_names([Path(case["image"]) for case in cases])
     ranks.on_first(lambda: ledger.check_free([_CSV, _JSON]))
 
-    def enter() -> Contestant:
-        if predictions is not None:
-            return StoredContestant(Path(predictions), found, names, classes, labelling)
-        return ModelContestant(load_model(model, ranks.device(device)), found, classes, labelling)
+    def make_predictor() -> Predictor:
+        if isinstance(scored, Path):
+            return StoredPredictor(scored, found, names, classes, labelling)
+        return ModelPredictor(scored(), found, classes, labelling)
 
-    contestant = ranks.on_each(enter)
+    predictor = ranks.on_each(make_predictor)
     with locked(ledger.folder, ranks):
         ranks.on_first(ledger.prepare)
         share = ranks.share(list(zip(names, cases, strict=True)))
         mine = tqdm(share, unit="scan", leave=False, disable=True if ranks.rank else None)
-        outcomes = ranks.merge([_score_case(name, case, contestant) for name, case in mine])
+        outcomes = ranks.merge([_score_case(name, case, predictor) for name, case in mine])
         failures = [outcome for outcome in outcomes if isinstance(outcome, str)]
         rows = [row for outcome in outcomes if not isinstance(outcome, str) for row in outcome]
         if rows:
-            ranks.on_first(lambda: _report(rows, failures, contestant.origin, ledger))
+            ranks.on_first(lambda: _report(rows, failures, predictor.origin, ledger))
     if failures:
         raise InputError("\n".join(failures))
     return rows
@@ -119,14 +100,14 @@ def means(rows: list[Row]) -> dict[str, float | None]:
     return found
 
 
-def _score_case(name: str, case: Case, contestant: Contestant) -> list[Row] | str:
+def _score_case(name: str, case: Case, predictor: Predictor) -> list[Row] | str:
     """The case's rows, or the line that says why there are none."""
-    match = contestant.match
+    match = predictor.match
     try:
-        scan, stored = read_case(case, match.in_labels, modality=contestant.modality, **match.labelling.reading)
+        scan, stored = read_case(case, match.in_labels, modality=predictor.modality, **match.labelling.reading)
         for note in scan.notes:
             logger.warning("%s: %s", case["image"], note)
-        labels, reference = contestant.labels(case, scan), match.reference(stored)
+        labels, reference = predictor.labels(case, scan), match.reference(stored)
         if match.labelling.ignore:
             labels[stored == match.labelling.ignore] = 0
         classes = match.scored or {i: match.in_labels[i] for i in sorted(label_ids(labels) | label_ids(reference))}

@@ -1,8 +1,7 @@
-"""`segment`: the one implementation behind the command line, the Python call and the bundle."""
+"""A batch of scans through a segmenter: behind the command line, the Python call and the bundle alike."""
 
 import logging
-import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from monai_cylindrical.batch.ledger import Ledger
 from monai_cylindrical.batch.outputs import DICOM_KINDS
 from monai_cylindrical.batch.plan import distinct_names, find_inputs
 from monai_cylindrical.batch.progress import follow
-from monai_cylindrical.batch.segmenter import Segmenter, load_model, with_only
+from monai_cylindrical.batch.segmenter import Segmenter
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.io.discover import on_disk
 from monai_cylindrical.reports.results import Run, ScanResult
@@ -33,51 +32,20 @@ class ScansFailedError(InputError):
         return type(self), (str(self), self.run)
 
 
-def segment(
-    inputs: str | Path | Iterable[str | Path],
-    output_dir: str | Path,
-    *,
-    model: str | Path | Segmenter | None = None,
-    device: str | None = None,
-    classes: Sequence[str] | str | None = None,
-    previews: bool = True,
-    masks: bool = False,
-    probabilities: bool = False,
-    seg_nrrd: bool = False,
-    dicom_seg: bool = False,
-    rtstruct: bool = False,
-    dicom_tags: bool = False,
+def segment_scans(
+    paths: list[Path], output_dir: Path, load: Callable[[], Segmenter], optional: list[str], *, with_tags: bool
 ) -> Run:
-    """Segment scans, and write `NAME_seg.nii.gz` for each, with a table and a web page for them all.
-
-    Scans that an earlier call finished are skipped, and the table and page also keep those that only it covered. Under
-    `torch.distributed` every process must make the same call, and they share the scans.
+    """What `monai_cylindrical.segment` does.
 
     Args:
-        inputs: one or more scans, or folders to search for scans.
-        output_dir: created if need be. Files in it that we did not write, or that were edited, are never replaced.
-        model: "kidneys" (the default), "abdomen", a model file, a bundle's folder or a loaded `Model`.
-        device: where a model file is loaded. By default a GPU if there is one.
-        classes: the names of those to segment, as a list or joined by commas. By default all of the model's.
-        previews: a picture of each result, also shown in the page.
-        masks, probabilities: a NIfTI file for each class.
-        seg_nrrd: a segmentation for 3D Slicer.
-        dicom_seg, rtstruct: a DICOM SEG, or a structure set for radiotherapy, for each scan that is DICOM.
-        dicom_tags: add the patient's id, the study's date, the series' description and the UIDs to the table and page.
-
-    Raises:
-        InputError: before any work, if the inputs, the model or the output folder cannot be used.
-        ScansFailedError: after all other scans are done, if some could not be, or lack an optional output.
+        load: gives the segmenter. The first scan is read meanwhile.
+        optional: kinds of output, as `writers_by_kind` names them.
     """
-    paths = [Path(inputs)] if isinstance(inputs, str | os.PathLike) else [Path(path) for path in inputs]
-    wanted = dict(preview=previews, masks=masks, probabilities=probabilities, seg_nrrd=seg_nrrd)
-    wanted |= dict(dicom_seg=dicom_seg, rtstruct=rtstruct)
-    optional = [kind for kind, is_wanted in wanted.items() if is_wanted]
-    ranks, ledger = Ranks(), Ledger(Path(output_dir))
-    jobs = ranks.share(ranks.on_first(lambda: _plan(paths, optional, dicom_tags, ledger)))
+    ranks, ledger = Ranks(), Ledger(output_dir)
+    jobs = ranks.share(ranks.on_first(lambda: _plan(paths, optional, with_tags, ledger)))
     with ThreadPoolExecutor(1, "reader") as reader:
         ahead = [reader.submit(job.fetch, None) for job in jobs[:1]]  # while torch is imported
-        loaded = ranks.on_each(lambda: with_only(load_model(model, ranks.device(device)), classes))
+        loaded = ranks.on_each(load)
         digest = loaded.digest
         with locked(ledger.folder, ranks):
             ranks.on_first(ledger.prepare)
@@ -85,7 +53,7 @@ def segment(
             run = Run(ledger.folder, digest, tuple(ranks.merge(mine)))
             problems = [result.error for result in mine if result.error]
             try:
-                ranks.on_first(lambda: _report(run, ledger, dicom_tags))
+                ranks.on_first(lambda: _report(run, ledger, with_tags))
             except (InputError, OSError) as error:
                 problems.append(f"{ledger.folder}: the table and the page cannot be written: {error}")
     if problems or any(result.error for result in run.scans):

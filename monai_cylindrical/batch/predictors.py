@@ -56,7 +56,7 @@ class Match:
         return renumber(labels, ids)
 
 
-class Contestant(Protocol):
+class Predictor(Protocol):
     match: Match
     modality: Modality | None
     origin: dict[str, str]  # for `metrics.json`
@@ -65,7 +65,7 @@ class Contestant(Protocol):
         """Its label map of a scan, under the ids of `match.scored`."""
 
 
-class ModelContestant:
+class ModelPredictor:
     """A model's own predictions."""
 
     def __init__(
@@ -87,7 +87,7 @@ class ModelContestant:
             return self.model.predict(scan).labels
 
 
-class StoredContestant:
+class StoredPredictor:
     """Label maps or masks in a folder. They have the data set's ids, unless the folder says otherwise."""
 
     modality: Modality | None = None
