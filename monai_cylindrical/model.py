@@ -2,6 +2,7 @@
 
 import copy
 import hashlib
+import json
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -13,6 +14,7 @@ from torch import nn
 
 from monai_cylindrical.classes import Classes, pick_classes
 from monai_cylindrical.errors import InputError, naming
+from monai_cylindrical.io.in_memory import AnyScan, as_scan
 from monai_cylindrical.model_file.description import Description, fingerprint
 from monai_cylindrical.model_file.file import ModelFile
 from monai_cylindrical.model_file.shipped import bundle_at, model_path
@@ -128,12 +130,19 @@ class Model(nn.Module):
     def forward(self, patches: torch.Tensor) -> torch.Tensor:
         return self.network(self.patch_transform(patches))
 
+    def __prepare_scriptable__(self) -> "Model":
+        """`torch.jit.script` calls this. It keeps text attributes, so the export holds all that `exported.py` needs."""
+        self.description_json = json.dumps(self.description.plain())
+        return self
+
     def matmul_dtype(self, search: Search) -> torch.dtype:
         """The user's own transforms on the patches may not take bfloat16."""
         transformed = not isinstance(self.patch_transform, nn.Identity)
         return matmul_dtype(self.network, self.device, float32=search.float32 or transformed)
 
-    def prepare(self, scan: Scan) -> PreparedScan:
+    def prepare(self, scan: AnyScan) -> PreparedScan:
+        """The costly first step of `predict`, for several calls of it."""
+        scan = as_scan(scan, self.modality)
         if scan.modality not in (None, self.modality):
             raise InputError(f"the model is for {self.modality}, but the scan was read as {scan.modality}")
         if scan.modality and self.description.needs_scan_transforms:
@@ -142,7 +151,7 @@ class Model(nn.Module):
 
     def predict(
         self,
-        scan: Scan | PreparedScan,
+        scan: AnyScan | PreparedScan,
         search: Search | None = None,
         mask: np.ndarray | None = None,
         network: Callable[[torch.Tensor], torch.Tensor] | None = None,
@@ -151,11 +160,14 @@ class Model(nn.Module):
         """Segment a scan.
 
         Args:
+            scan: a path, a nibabel, SimpleITK or itk image, a `MetaTensor`, or the result of `read_scan` or `prepare`.
+                The label map has its axes: for SimpleITK and itk those of `image[i, j, k]`, the reverse of its array's.
             search: in place of the model's own.
             mask: on the scan's grid. All else is background. It may cut an organ up, so no piece is then dropped.
             network: is called in place of the model, which it may wrap, as test-time augmentation does.
             cleanup: by label id, in place of the model's own rules. These also hold within a mask.
         """
+        scan = scan if isinstance(scan, PreparedScan) else as_scan(scan, self.modality)
         prepared = self.prepare(scan) if isinstance(scan, Scan) else scan
         if (prepared.sampler.nest, prepared.window) != (self.description.nest, self.description.window):
             raise InputError("the scan was prepared for another nest or window than the model's")

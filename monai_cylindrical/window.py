@@ -2,29 +2,28 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.scan import Scan
-from monai_cylindrical.settings import build, check_range
+from monai_cylindrical.settings import Settings, build, real
 
 
 @dataclass(frozen=True)
-class Window:
+class Window(Settings):
     """The same range in every scan, as suits CT.
 
     Attributes:
         low_hu, high_hu: its ends, in Hounsfield units.
     """
 
-    low_hu: float = -125.0
-    high_hu: float = 275.0
+    low_hu: Annotated[float, real(-4096, 32767)] = -125.0
+    high_hu: Annotated[float, real(-4096, 32767)] = 275.0
 
     def __post_init__(self) -> None:
-        for name in ("low_hu", "high_hu"):
-            object.__setattr__(self, name, float(check_range(name, getattr(self, name), -4096, 32767)))
+        super().__post_init__()
         if self.low_hu >= self.high_hu:
             raise InputError(f"low_hu must be below high_hu, but got {self.low_hu:g} and {self.high_hu:g}")
 
@@ -41,17 +40,14 @@ class Window:
 
 
 @dataclass(frozen=True)
-class ScanWindow:
+class ScanWindow(Settings):
     """A range of each scan's own, as suits MR, whose values have no unit.
 
     Attributes:
         percentile: the window ends at this percentile of the body's values. It starts at the scan's lowest value.
     """
 
-    percentile: float = 97.0
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "percentile", float(check_range("percentile", self.percentile, 50, 100)))
+    percentile: Annotated[float, real(50, 100)] = 97.0
 
     def ends(self, scan: Scan) -> tuple[float, float]:
         values = scan.hounsfield().ravel("K")
@@ -66,5 +62,9 @@ AnyWindow = Window | ScanWindow
 
 def as_window(given: AnyWindow | Mapping[str, Any]) -> AnyWindow:
     """A window from its fields, as a config or a model file gives them."""
+    return check_window("window", given)
+
+
+def check_window(name: str, given: Any) -> AnyWindow:
     per_scan = isinstance(given, ScanWindow) or (isinstance(given, Mapping) and "percentile" in given)
-    return build(ScanWindow, given, "window") if per_scan else build(Window, given, "window")
+    return build(ScanWindow, given, name) if per_scan else build(Window, given, name)

@@ -14,7 +14,8 @@ from monai_cylindrical.corrections.overview import Overview, at_centres
 from monai_cylindrical.corrections.pushing import Marks
 from monai_cylindrical.corrections.reach import REACH_MM, Reach
 from monai_cylindrical.errors import InputError
-from monai_cylindrical.scan import Scan, bounding_box
+from monai_cylindrical.io.in_memory import AnyScan, as_scan
+from monai_cylindrical.scan import Modality, bounding_box
 from monai_cylindrical.segmentation.prediction import Prediction
 from monai_cylindrical.settings import unknown
 
@@ -26,27 +27,30 @@ _KEPT_REACHES = 64
 
 def correct(
     prediction: Prediction,
-    scan: Scan,
+    scan: AnyScan,
     clicks: Mapping[Any, Any] | None = None,
     scribbles: Mapping[Any, np.ndarray] | None = None,
+    *,
+    modality: Modality | None = "CT",
 ) -> np.ndarray:
     """The prediction's label map after clicks and scribbles. For several rounds on one scan, keep a `Corrector`.
 
     Args:
         prediction: what a model said of the scan.
-        scan: whose edges the corrections follow.
+        scan: whose edges the corrections follow, in any form that `Model.predict` takes.
         clicks: lists of voxel indices, by a class's name or id, or under "background".
         scribbles: masks of the scan's shape, by the same keys.
+        modality: of the scan, unless that is a `Scan` and knows its own.
     """
-    return Corrector(prediction, scan)(clicks, scribbles)
+    return Corrector(prediction, scan, modality=modality)(clicks, scribbles)
 
 
 class Corrector:
     """Keeps what corrections need of one prediction. Each call starts from that prediction, with all marks so far."""
 
-    def __init__(self, prediction: Prediction, scan: Scan) -> None:
+    def __init__(self, prediction: Prediction, scan: AnyScan, *, modality: Modality | None = "CT") -> None:
         self.labels, self.classes = prediction.labels, prediction.classes
-        self._overview = overview = Overview.of(prediction, scan)
+        self._overview = overview = Overview.of(prediction, as_scan(scan, modality))
         self._reaches = lru_cache(_KEPT_REACHES)(partial(Reach.of, overview))
         self._odds: dict[int, np.ndarray] = {}
 

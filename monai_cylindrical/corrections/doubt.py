@@ -7,7 +7,8 @@ from nibabel.affines import apply_affine
 from nibabel.orientations import io_orientation
 
 from monai_cylindrical.corrections.overview import Overview
-from monai_cylindrical.scan import Scan
+from monai_cylindrical.io.in_memory import AnyScan, as_scan
+from monai_cylindrical.scan import Modality
 from monai_cylindrical.segmentation.prediction import Prediction
 from monai_cylindrical.settings import check_range
 
@@ -34,9 +35,12 @@ class Suggestion:
     positions_mm: list[float]
 
 
-def suggest_slices(prediction: Prediction, scan: Scan, count: int = 3) -> Suggestion:
+def suggest_slices(
+    prediction: Prediction, scan: AnyScan, count: int = 3, *, modality: Modality | None = "CT"
+) -> Suggestion:
     """Up to `count` slices with much doubt, spread apart. Doubt far from the organ marks a look-alike."""
     check_range("count", count, 1, 10**6, whole=True)
+    scan = as_scan(scan, modality)
     overview, shape = Overview.of(prediction, scan), np.array(scan.voxels.shape)
     directions = io_orientation(scan.ras_from_ijk)[:, 0].astype(int)
     axis = _slice_axis(scan.spacing_mm, directions)

@@ -2,18 +2,18 @@
 
 import math
 from dataclasses import asdict, dataclass
-from typing import Any, Literal
+from typing import Annotated, Any
 
 import numpy as np
 
 from monai_cylindrical.classes import UNLABELLED, Classes
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.scan import bounding_box
-from monai_cylindrical.settings import check_flag, check_range
+from monai_cylindrical.settings import Flag, Settings, one_of, whole
 
 
 @dataclass(frozen=True)
-class Labelling:
+class Labelling(Settings):
     """What the voxels of a label map mean, beside its classes.
 
     Attributes:
@@ -26,22 +26,16 @@ class Labelling:
             unless the labels are sparse.
     """
 
-    ignore: int | None = None
-    scribbled_background: int | None = None
-    labelled_slices_only: bool = False
-    other_labels: Literal["background"] | None = None
-    empty_labels: Literal["background"] | None = None
+    ignore: Annotated[int | None, whole(1, 255)] = None
+    scribbled_background: Annotated[int | None, whole(1, 255)] = None
+    labelled_slices_only: Flag = False
+    other_labels: Annotated[str | None, one_of("background")] = None
+    empty_labels: Annotated[str | None, one_of("background")] = None
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "labelled_slices_only", check_flag("labelled_slices_only", self.labelled_slices_only))
-        for name in ("ignore", "scribbled_background"):
-            if getattr(self, name) is not None:
-                check_range(name, getattr(self, name), 1, 255, whole=True)
+        super().__post_init__()
         if self.ignore and self.scribbled_background:
             raise InputError("give ignore or scribbled_background, not both")
-        for name in ("other_labels", "empty_labels"):
-            if getattr(self, name) not in (None, "background"):
-                raise InputError(f"{name}: expected 'background', but got {getattr(self, name)!r}")
 
     @property
     def sparse(self) -> bool:

@@ -4,19 +4,19 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
 from monai_cylindrical.errors import InputError
-from monai_cylindrical.settings import build, check_range
+from monai_cylindrical.settings import Settings, build, check_range, made_by, one_of, real, several, whole
 
 MAX_SAMPLES = 2**22  # a pole; the paper has 327,680
 MAX_REACH = 1024  # in voxels of the working grid
 
 
 @dataclass(frozen=True)
-class Cylinder:
+class Cylinder(Settings):
     """Samples at each radius on `angles` rays from the pole, repeated at each height along the third axis.
 
     Lengths are in the unit of the `Nest` that holds it. Ray `m` points along `(cos t, -sin t)` in the first two
@@ -28,21 +28,12 @@ class Cylinder:
         square: lay the rays side by side, one unit apart, along the second axis. The patch is then a plain image.
     """
 
-    radii: tuple[float, ...]
-    heights: tuple[float, ...]
-    angles: int
-    shrink: int = 1
+    radii: Annotated[tuple[float, ...], several(real(-1e5, 1e5))]
+    heights: Annotated[tuple[float, ...], several(real(-1e5, 1e5))]
+    angles: Annotated[int, whole(1, 4096)]
+    shrink: Annotated[int, one_of(1, 2, 4, 8, 16)] = 1
     stagger: bool = False
     square: bool = False
-
-    def __post_init__(self) -> None:
-        for name in ("radii", "heights"):
-            object.__setattr__(self, name, tuple(float(length) for length in getattr(self, name)))
-        if not (self.radii and self.heights and all(map(math.isfinite, self.radii + self.heights))):
-            raise InputError("a cylinder needs at least one radius and one height, all finite")
-        check_range("angles", self.angles, 1, 4096, whole=True)
-        if self.shrink not in (1, 2, 4, 8, 16):
-            raise InputError(f"shrink: expected 1, 2, 4, 8 or 16, but got {self.shrink!r}")
 
     def positions(self) -> np.ndarray:
         """Heights x angles x radii x 3: each sample's place relative to the pole."""
@@ -59,7 +50,7 @@ class Cylinder:
 
 
 @dataclass(frozen=True)
-class Nest:
+class Nest(Settings):
     """Cylinders around one pole, and the grid that they are sampled on. Each is one channel of the pole's patch.
 
     Attributes:
@@ -70,28 +61,19 @@ class Nest:
             `heights * angles` rows of `radii` columns.
     """
 
-    cylinders: tuple[Cylinder, ...]
-    voxel_mm: tuple[float, float, float] | None = None
-    slice_shape: tuple[int, int] | None = None
+    cylinders: Annotated[tuple[Cylinder, ...], several(made_by(Cylinder))]
+    voxel_mm: Annotated[tuple[float, float, float] | None, several(real(0.2, 20), 3)] = None
+    slice_shape: Annotated[tuple[int, int] | None, several(whole(2, 2048), 2)] = None
     by_ray: bool = False
 
     def __post_init__(self) -> None:
-        cylinders = tuple(build(Cylinder, given, "cylinder") for given in self.cylinders)
-        object.__setattr__(self, "cylinders", cylinders)
-        if len({(len(each.heights), each.angles, len(each.radii)) for each in cylinders}) != 1:
-            raise InputError("expected one or more cylinders, all with equal counts of heights, angles and radii")
-        if self.voxel_mm is not None:
-            spacing = np.broadcast_to(self.voxel_mm, 3).tolist()
-            object.__setattr__(self, "voxel_mm", tuple(float(check_range("voxel_mm", mm, 0.2, 20)) for mm in spacing))
-        if self.slice_shape is not None:
-            if self.voxel_mm is not None:
-                raise InputError("give voxel_mm or slice_shape, not both")
-            sizes = np.broadcast_to(self.slice_shape, 2).tolist()
-            object.__setattr__(
-                self, "slice_shape", tuple(check_range("slice_shape", n, 2, 2048, whole=True) for n in sizes)
-            )
+        super().__post_init__()
+        if len({(len(each.heights), each.angles, len(each.radii)) for each in self.cylinders}) != 1:
+            raise InputError("expected cylinders with equal counts of heights, angles and radii")
+        if self.voxel_mm and self.slice_shape:
+            raise InputError("give voxel_mm or slice_shape, not both")
         check_range("samples in a patch", math.prod(self.patch_shape), 1, MAX_SAMPLES)
-        longest = max(abs(length) for each in cylinders for length in each.radii + each.heights)
+        longest = max(abs(length) for each in self.cylinders for length in each.radii + each.heights)
         check_range("a cylinder's reach in voxels", longest / min(self.voxel_mm or (1,)), 0, MAX_REACH)
 
     @property

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Annotated, Protocol
 
 import torch
 from scipy import ndimage
@@ -10,7 +10,7 @@ from scipy import ndimage
 from monai_cylindrical.classes import UNLABELLED
 from monai_cylindrical.geometry.randomness import Random
 from monai_cylindrical.scan import Box
-from monai_cylindrical.settings import check_range
+from monai_cylindrical.settings import Settings, Share, check_range, whole
 
 _POOL = 60_000  # poles kept for each pool, which bounds the memory of a scan
 
@@ -45,14 +45,11 @@ class BalancedPoles:
 
 
 @dataclass(frozen=True)
-class SlicePoles:
+class SlicePoles(Settings):
     """The paper's: `count` poles of each class in each axial slice with an organ, or all where there are fewer."""
 
-    count: int = 1000
+    count: Annotated[int, whole(1, 10**7)] = 1000
     balances_classes = True
-
-    def __post_init__(self) -> None:
-        check_range("count", self.count, 1, 10**7, whole=True)
 
     def __call__(self, labels: torch.Tensor, image: torch.Tensor | None, random: Random) -> list[Pool]:
         found = []
@@ -64,7 +61,7 @@ class SlicePoles:
 
 
 @dataclass(frozen=True)
-class BoundaryPoles:
+class BoundaryPoles(Settings):
     """Mostly where a classifier has something to learn. The fields are shares, and classes split theirs equally.
 
     Attributes:
@@ -72,14 +69,15 @@ class BoundaryPoles:
         alike: anywhere that is no darker than the organs.
     """
 
-    inside: float = 0.15
-    boundary: float = 0.35
-    near: float = 0.18
-    alike: float = 0.18
-    anywhere: float = 0.04
+    inside: Share = 0.15
+    boundary: Share = 0.35
+    near: Share = 0.18
+    alike: Share = 0.18
+    anywhere: Share = 0.04
 
     def __post_init__(self) -> None:
-        check_range("the sum of the shares", sum(check_range(*share, 0, 1) for share in vars(self).items()), 0.01, 5)
+        super().__post_init__()
+        check_range("the sum of the shares", sum(vars(self).values()), 0.01, 5)
 
     def __call__(self, labels: torch.Tensor, image: torch.Tensor | None, random: Random) -> list[Pool]:
         boxes = ndimage.find_objects(labels.cpu().numpy().T, UNLABELLED - 1)

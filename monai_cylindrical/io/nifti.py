@@ -20,7 +20,7 @@ def read_nifti(path: Path) -> Scan:
     with open_stream(header_file, compressed=is_gzip(header_file)) as stream:
         header = _parse_header(stream.read(nib.Nifti2Header.sizeof_hdr))
     shape = volume_shape(header.get_data_shape())
-    ras_from_ijk, notes = _transform(header)
+    ras_from_ijk, notes = ras_from_header(header)
     slope, intercept = float(header["scl_slope"]), float(header["scl_inter"])
     if slope == 0 or not math.isfinite(slope):
         slope, intercept = 1.0, 0.0
@@ -54,7 +54,7 @@ def _parse_header(block: bytes) -> nib.Nifti1Header:
     raise InputError("not an image: it has no NIfTI header")
 
 
-def _transform(header: nib.Nifti1Header) -> tuple[np.ndarray, tuple[str, ...]]:
+def ras_from_header(header: nib.Nifti1Header) -> tuple[np.ndarray, tuple[str, ...]]:
     """`ras_from_ijk` in millimetres: the sform where it is set, as only that can hold a gantry tilt."""
     unit = int(header["xyzt_units"]) & 7
     if unit not in _MM_PER_UNIT:

@@ -4,16 +4,15 @@ import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Annotated, Any
 
 from monai_cylindrical.classes import Classes, parse_classes
-from monai_cylindrical.errors import InputError
 from monai_cylindrical.geometry.cylinder import Nest
 from monai_cylindrical.scan import Modality
 from monai_cylindrical.segmentation.cleanup import Cleanup
 from monai_cylindrical.segmentation.search import Search
-from monai_cylindrical.settings import build, check_modality
-from monai_cylindrical.window import AnyWindow, as_window
+from monai_cylindrical.settings import Settings, build, check_by_name, check_modality, made_by
+from monai_cylindrical.window import AnyWindow, check_window
 
 OWN_NETWORK = "own"
 """The name of a network that a config builds by its `_target_`, and that the model file therefore cannot."""
@@ -37,8 +36,12 @@ class Need:
         return f"the {self.kind} {self.name}"
 
 
+def _check_rules(name: str, rules: Any) -> dict[int, Cleanup]:
+    return {int(label): build(Cleanup, rule, name) for label, rule in check_by_name(name, rules).items()}
+
+
 @dataclass(frozen=True)
-class Description:
+class Description(Settings):
     """What inference must do just as training did. Each part may be given as an object or as its fields by name.
 
     Attributes:
@@ -48,29 +51,17 @@ class Description:
         needs: in the order in which they run.
     """
 
-    classes: Classes
-    nest: Nest
-    window: AnyWindow
-    network: dict[str, Any]
-    search: Search
-    cleanup: dict[int, Cleanup] = field(default_factory=dict)
-    modality: Modality = "CT"
-    needs: tuple[Need, ...] = ()
+    classes: Annotated[Classes, lambda _, given: parse_classes(given)]
+    nest: Annotated[Nest, made_by(Nest)]
+    window: Annotated[AnyWindow, check_window]
+    network: Annotated[dict[str, Any], check_by_name]
+    search: Annotated[Search, made_by(Search)]
+    cleanup: Annotated[dict[int, Cleanup], _check_rules] = field(default_factory=dict)
+    modality: Annotated[Modality, lambda _, given: check_modality(given)] = "CT"
+    needs: Annotated[tuple[Need, ...], lambda name, given: tuple(build(Need, each, name) for each in given)] = ()
 
     def __post_init__(self) -> None:
-        if not isinstance(self.network, dict) or not isinstance(self.cleanup, dict):
-            raise InputError("expected network and cleanup to be settings by name")
-        checked = {
-            "classes": parse_classes(self.classes),
-            "nest": build(Nest, self.nest, "nest"),
-            "window": as_window(self.window),
-            "search": build(Search, self.search, "search"),
-            "cleanup": {int(label): build(Cleanup, rule, "cleanup") for label, rule in self.cleanup.items()},
-            "modality": check_modality(self.modality),
-            "needs": tuple(build(Need, need, "needs") for need in self.needs),
-        }
-        for name, value in checked.items():
-            object.__setattr__(self, name, value)
+        super().__post_init__()
         self.search.log_odds(len(self.classes))  # refuses another number of factors
 
     @property

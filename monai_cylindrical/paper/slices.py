@@ -3,6 +3,7 @@
 import itertools
 import math
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 import torch
@@ -13,7 +14,7 @@ from monai_cylindrical.geometry.cylinder import Nest
 from monai_cylindrical.geometry.poles import Pool
 from monai_cylindrical.geometry.randomness import Random
 from monai_cylindrical.sampling.labelled_scan import LabelledScan
-from monai_cylindrical.settings import check_range
+from monai_cylindrical.settings import Settings, Share, whole
 
 # Degrees, scale, shift as a share of the slice (50 and 100 of 256 voxels), and gain.
 VARIANTS = [
@@ -24,13 +25,10 @@ _UNCHANGED = (0, 1, 0, 0, 1)
 
 
 @dataclass(frozen=True)
-class SliceCentres:
+class SliceCentres(Settings):
     """The middle of each axial slice that holds an organ, `repeats` times in an epoch."""
 
-    repeats: int = 1
-
-    def __post_init__(self) -> None:
-        check_range("repeats", self.repeats, 1, 1000, whole=True)
+    repeats: Annotated[int, whole(1, 1000)] = 1
 
     def __call__(self, labels: torch.Tensor, image: torch.Tensor | None, random: Random) -> list[Pool]:
         held = ((labels > 0) & (labels != UNLABELLED)).any(dim=(0, 1)).nonzero().repeat(self.repeats, 1)
@@ -39,17 +37,14 @@ class SliceCentres:
 
 
 @dataclass(frozen=True)
-class EightyFold:
+class EightyFold(Settings):
     """Each slice comes as one of the 80 `VARIANTS`, drawn at random: turned, scaled, shifted, and then brightened.
 
     Attributes:
         plain: the share of slices that are left as they are. The paper has none.
     """
 
-    plain: float = 0.0
-
-    def __post_init__(self) -> None:
-        check_range("plain", self.plain, 0, 1)
+    plain: Share = 0.0
 
     def reach_ijk(self, nest: Nest, block: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
         if not nest.cylinders[0].square or nest.patch_shape != (1, *block[:2]):

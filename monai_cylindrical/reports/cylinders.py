@@ -9,10 +9,9 @@ from matplotlib.figure import Figure
 
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.geometry.cylinder import Nest
-from monai_cylindrical.io.read import read_scan
+from monai_cylindrical.io.in_memory import AnyScan, as_scan
 from monai_cylindrical.model import Model
 from monai_cylindrical.runtime.atomic import atomic_path
-from monai_cylindrical.scan import Scan
 from monai_cylindrical.segmentation.prepared import PreparedScan
 from monai_cylindrical.transforms.images import as_poles
 from monai_cylindrical.window import AnyWindow
@@ -22,22 +21,23 @@ _MOST_DOTS = 3000  # of one cylinder in one view
 
 
 def draw(
-    scan: str | Path, output: str | Path, *, pole: Sequence[int] | None = None, model: str | Path | None = None
+    scan: AnyScan, output: str | Path, *, pole: Sequence[int] | None = None, model: str | Path | None = None
 ) -> None:
     """Save `cylinder_figure` for a model's cylinders and window, by default the shipped model's."""
     if (kind := Path(output).suffix[1:].lower()) not in ("png", "svg", "pdf"):
         raise InputError(f"{output}: expected a name that ends in .png, .svg or .pdf")
     description = Model.load(model, "cpu").description
-    figure = cylinder_figure(read_scan(Path(scan), description.modality), description.nest, description.window, pole)
+    figure = cylinder_figure(as_scan(scan, description.modality), description.nest, description.window, pole)
     with atomic_path(output) as partial:
         figure.savefig(partial, format=kind)
 
 
-def cylinder_figure(scan: Scan, nest: Nest, window: AnyWindow, pole_ijk: Sequence[int] | None = None) -> Figure:
+def cylinder_figure(scan: AnyScan, nest: Nest, window: AnyWindow, pole_ijk: Sequence[int] | None = None) -> Figure:
     """The samples seen from the feet and from the front, on the two slices through a voxel of the scan, and the patch.
 
     Each dot is the middle of the voxel that is read, so the rounding at coarse levels shows.
     """
+    scan = as_scan(scan, None)
     pole_ijk = [size // 2 for size in scan.voxels.shape] if pole_ijk is None else list(pole_ijk)
     prepared, (low, high) = PreparedScan.of(scan, nest, window), window.ends(scan)
     grid = prepared.grid

@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import torch
@@ -16,7 +16,7 @@ from monai_cylindrical.sampling import poses
 from monai_cylindrical.sampling.intensities import View
 from monai_cylindrical.sampling.labelled_scan import Augmenter, LabelledScan
 from monai_cylindrical.scan import Modality
-from monai_cylindrical.settings import build, check_range
+from monai_cylindrical.settings import Settings, Share, between, build
 from monai_cylindrical.window import Window
 
 _POLES_A_POSE = 32
@@ -26,7 +26,7 @@ _NARROWEST_HU = 50  # a narrower window means that the user's own transform has 
 
 
 @dataclass(frozen=True)
-class _Posing(ABC):
+class _Posing(Settings, ABC):
     """What all modalities share. Strengths are standard deviations, or shares of the poles. 0 turns one off.
 
     Attributes:
@@ -38,17 +38,12 @@ class _Posing(ABC):
         cuts: the share for which the scan ends close by.
     """
 
-    turn_degrees: float = 15.0
-    tilt_degrees: float = 8.0
-    scale: float = 0.13
-    mirror: float = 0.5
-    jitter: float = 0.5
-    cuts: float = 0.1
-
-    def __post_init__(self) -> None:
-        for name, value in vars(self).items():
-            if (name, value) != ("lesions", None):
-                check_range(name, value, 0, 360 if name.endswith(("degrees", "hu")) else 4 if name == "jitter" else 1)
+    turn_degrees: Annotated[float, between(0, 360)] = 15.0
+    tilt_degrees: Annotated[float, between(0, 360)] = 8.0
+    scale: Share = 0.13
+    mirror: Share = 0.5
+    jitter: Annotated[float, between(0, 4)] = 0.5
+    cuts: Share = 0.1
 
     def reach_ijk(self, nest: Nest, block: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
         voxel = np.array(nest.voxel_mm or (1, 1, 1))
@@ -102,12 +97,12 @@ class Augmentation(_Posing):
             0.15, and only in the organs for which training finds that this agrees with the labels.
     """
 
-    contrast: float = 0.3
-    unenhanced: float = 0.15
-    arterial: float = 0.25
-    shift_hu: float = 14.0
-    noise_hu: float = 12.0
-    lesions: float | None = None
+    contrast: Share = 0.3
+    unenhanced: Share = 0.15
+    arterial: Share = 0.25
+    shift_hu: Annotated[float, between(0, 360)] = 14.0
+    noise_hu: Annotated[float, between(0, 360)] = 12.0
+    lesions: Annotated[float | None, between(0, 1)] = None
 
     def _change_appearance(
         self, view: View, scan: LabelledScan, poles_ijk: torch.Tensor, ijk_from_view: torch.Tensor
@@ -140,11 +135,11 @@ class MrAugmentation(_Posing):
         darkened: the share in which some organs lose signal, as a liver and a spleen do that store iron.
     """
 
-    gain: float = 0.2
-    gamma: float = 0.2
-    bias: float = 0.2
-    noise: float = 0.03
-    darkened: float = 0.2
+    gain: Share = 0.2
+    gamma: Share = 0.2
+    bias: Share = 0.2
+    noise: Share = 0.03
+    darkened: Share = 0.2
 
     def _change_appearance(
         self, view: View, scan: LabelledScan, poles_ijk: torch.Tensor, ijk_from_view: torch.Tensor

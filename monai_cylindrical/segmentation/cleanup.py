@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from typing import Annotated
 
 import numpy as np
 import torch
@@ -13,7 +14,7 @@ from monai_cylindrical.scan import Box, bounding_box
 from monai_cylindrical.segmentation.layout import Place, origin_of
 from monai_cylindrical.segmentation.pieces import Piece, best_threshold, find_pieces, without_leaks
 from monai_cylindrical.segmentation.prediction import DOUBT_LIMIT, Evidence, Prediction, Region
-from monai_cylindrical.settings import build, check_flag, check_range
+from monai_cylindrical.settings import Flag, Settings, made_by, real
 
 _RIM = 2  # voxels kept around a class, where its probability fades
 _FAINT, _FAINT_IF_COMPACT = 0.2, 0.5  # the probability down to which an organ in one piece is followed
@@ -22,7 +23,7 @@ _POOR_FIT = 0.5
 
 
 @dataclass(frozen=True)
-class Cleanup:
+class Cleanup(Settings):
     """Which connected pieces of a class are kept.
 
     Attributes:
@@ -34,19 +35,11 @@ class Cleanup:
         doubt_limit: a result with more doubt than this is flagged as uncertain.
     """
 
-    largest: bool = False
-    min_ml: float = 0.0
-    compact: bool = False
-    place: Place | None = None
-    doubt_limit: float = DOUBT_LIMIT
-
-    def __post_init__(self) -> None:
-        for name in ("largest", "compact"):
-            object.__setattr__(self, name, check_flag(name, getattr(self, name)))
-        if self.place is not None:
-            object.__setattr__(self, "place", build(Place, self.place, "place"))
-        for name, most in (("min_ml", 1e5), ("doubt_limit", 1)):
-            object.__setattr__(self, name, float(check_range(name, getattr(self, name), 0, most)))
+    largest: Flag = False
+    min_ml: Annotated[float, real(0, 1e5)] = 0.0
+    compact: Flag = False
+    place: Annotated[Place | None, made_by(Place)] = None
+    doubt_limit: Annotated[float, real(0, 1)] = DOUBT_LIMIT
 
     @property
     def faint(self) -> float:

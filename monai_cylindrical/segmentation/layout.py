@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 
-from monai_cylindrical.errors import InputError
-from monai_cylindrical.settings import check_range
+from monai_cylindrical.settings import Settings, real, several
 
 FEWEST_ORGANS = 4
 """With fewer, one that is wrong could decide where the others are expected."""
@@ -17,7 +17,7 @@ _LEAST_FIT = 0.1  # so that a large, sure organ in an odd place is flagged, and 
 
 
 @dataclass(frozen=True)
-class Place:
+class Place(Settings):
     """In millimetres towards the patient's right, front and head.
 
     Attributes:
@@ -25,16 +25,8 @@ class Place:
         spread_mm: the standard deviation of its voxels over the training scans.
     """
 
-    centre_mm: tuple[float, ...]
-    spread_mm: tuple[float, ...]
-
-    def __post_init__(self) -> None:
-        for name, least in (("centre_mm", -1e6), ("spread_mm", 1)):
-            if len(getattr(self, name)) != 3:
-                raise InputError(f"{name}: expected three numbers, but got {getattr(self, name)!r}")
-            object.__setattr__(
-                self, name, tuple(float(check_range(name, mm, least, 1e6)) for mm in getattr(self, name))
-            )
+    centre_mm: Annotated[tuple[float, ...], several(real(-1e6, 1e6), 3)]
+    spread_mm: Annotated[tuple[float, ...], several(real(1, 1e6), 3)]
 
     def fit(self, centre_mm: np.ndarray) -> float:
         """How much a piece at this place from the origin counts: 1 where it is expected, and less further off."""

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Annotated
 
 import numpy as np
 import torch
@@ -13,14 +14,23 @@ from monai_cylindrical.errors import InputError
 from monai_cylindrical.geometry.grid import Shape, as_box, box_ends
 from monai_cylindrical.geometry.sampling import block_offsets
 from monai_cylindrical.scan import Box
-from monai_cylindrical.settings import check_flag, check_range
+from monai_cylindrical.settings import (
+    Flag,
+    Settings,
+    Share,
+    between,
+    one_of,
+    real,
+    several,
+    whole,
+)
 
 MAX_VALUES = 2**30  # 100 classes over a whole trunk
 _DOUBT = -1  # a cell's verdict, where it is not a class
 
 
 @dataclass(frozen=True)
-class Search:
+class Search(Settings):
     """How poles are placed.
 
     A lattice of stride `s` has one pole in the middle of each cell of `s ** 3` voxels. The first lattice covers the
@@ -43,30 +53,16 @@ class Search:
             that has seen as much organ as background needs this, or it finds organs all over the body.
     """
 
-    coarsest: int = 8
-    step: tuple[int, int, int] = (1, 1, 1)
-    sure: float = 0.9
-    hint: float = 0.4
-    floor: float = 0.0
-    batch_samples: int = 2**20
-    checkered: bool = False
-    split: bool = False
-    float32: bool = False
-    odds: tuple[float, ...] = (1.0,)
-
-    def __post_init__(self) -> None:
-        step = np.broadcast_to(self.step, 3).tolist()
-        object.__setattr__(self, "step", tuple(check_range("step", each, 1, 2048, whole=True) for each in step))
-        odds = np.atleast_1d(np.array(self.odds, object)).tolist()
-        object.__setattr__(self, "odds", tuple(float(check_range("odds", each, 1e-12, 1e12)) for each in odds))
-        for name in ("checkered", "split", "float32"):
-            object.__setattr__(self, name, check_flag(name, getattr(self, name)))
-        check_range("sure", self.sure, 0.5, 1)
-        check_range("floor", self.floor, 0, 1)
-        check_range("hint", self.hint, 0, 0.5)
-        check_range("batch_samples", self.batch_samples, 1, 2**28, whole=True)
-        if self.coarsest not in (1, 2, 4, 8, 16, 32):
-            raise InputError(f"coarsest: expected a power of two up to 32, but got {self.coarsest!r}")
+    coarsest: Annotated[int, one_of(1, 2, 4, 8, 16, 32)] = 8
+    step: Annotated[tuple[int, int, int], several(whole(1, 2048), 3)] = (1, 1, 1)
+    sure: Annotated[float, between(0.5, 1)] = 0.9
+    hint: Annotated[float, between(0, 0.5)] = 0.4
+    floor: Share = 0.0
+    batch_samples: Annotated[int, whole(1, 2**28)] = 2**20
+    checkered: Flag = False
+    split: Flag = False
+    float32: Flag = False
+    odds: Annotated[tuple[float, ...], several(real(1e-12, 1e12))] = (1.0,)
 
     @property
     def strides(self) -> list[int]:

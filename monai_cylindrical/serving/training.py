@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Annotated, Any
 
 from monai_cylindrical.configs.building import read_config
 from monai_cylindrical.datasets.labels import Case, label_ids
@@ -18,7 +18,7 @@ from monai_cylindrical.model_file.file import ModelFile
 from monai_cylindrical.runtime.atomic import atomic_path
 from monai_cylindrical.serving.project import MODEL_NAME, Project
 from monai_cylindrical.serving.sparse import mark_unlabelled
-from monai_cylindrical.settings import build, check_flag, check_range
+from monai_cylindrical.settings import Flag, Settings, between, build, whole
 from monai_cylindrical.training.run import make_trainer
 from monai_cylindrical.training.trainer import PoleTrainer, RunEvents
 
@@ -31,21 +31,14 @@ _STATUS = "training.json"
 
 
 @dataclass(frozen=True)
-class Options:
+class Options(Settings):
     """The fields of a training request, which docs/monai-label.md describes. 3D Slicer sends an empty number as 0."""
 
-    seconds: int = 0
-    max_epochs: int = 0
-    val_split: float = 0.2
-    pretrained: bool = True
-    use_unlabelled: bool = True
-
-    def __post_init__(self) -> None:
-        check_range("seconds", self.seconds, 0, 10**6)
-        check_range("max_epochs", self.max_epochs, 0, 10**9, whole=True)
-        check_range("val_split", self.val_split, 0, 0.9)
-        for name in ("pretrained", "use_unlabelled"):
-            object.__setattr__(self, name, check_flag(name, getattr(self, name)))
+    seconds: Annotated[int, between(0, 10**6)] = 0
+    max_epochs: Annotated[int, whole(0, 10**9)] = 0
+    val_split: Annotated[float, between(0, 0.9)] = 0.2
+    pretrained: Flag = True
+    use_unlabelled: Flag = True
 
     @classmethod
     def of(cls, request: Mapping[str, Any]) -> "Options":

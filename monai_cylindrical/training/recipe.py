@@ -2,24 +2,39 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Annotated, Any
 
 from torch import nn
 from torch.optim import Optimizer
 
-from monai_cylindrical.errors import InputError
-from monai_cylindrical.geometry.cylinder import Nest, as_nest
+from monai_cylindrical.geometry.cylinder import Nest
 from monai_cylindrical.geometry.poles import BoundaryPoles, PoleSampler
 from monai_cylindrical.sampling.labelled_scan import Augmenter
 from monai_cylindrical.segmentation.cleanup import Cleanup
 from monai_cylindrical.segmentation.search import Search
-from monai_cylindrical.settings import build, check_flag, check_range, overridden
+from monai_cylindrical.settings import (
+    Settings,
+    between,
+    build,
+    changes_to,
+    check_by_name,
+    check_callable,
+    check_flag,
+    made_by,
+    whole,
+)
 from monai_cylindrical.training.optimizers import MuonAndAdamW, warm_up_and_decay
-from monai_cylindrical.window import AnyWindow, as_window
+from monai_cylindrical.window import AnyWindow, check_window
+
+_Count = Annotated[int | None, whole(1, 10**9)]
+
+
+def _check_sampler(name: str, given: Any) -> PoleSampler:
+    return given if callable(given) else build(BoundaryPoles, given, name)
 
 
 @dataclass(frozen=True)
-class Recipe:
+class Recipe(Settings):
     """A part that is an object may also be given as its fields by name. None lets the training data decide.
 
     Attributes:
@@ -40,52 +55,26 @@ class Recipe:
         initialize: gives a new network its first weights, in place.
     """
 
-    nest: Nest | None = None
-    network: dict[str, Any] | None = None
-    window: AnyWindow | None = None
-    search: Search | Mapping[str, Any] | None = None
-    cleanup: Cleanup | Mapping[str, Any] | None = None
-    poles: PoleSampler = field(default_factory=BoundaryPoles)
+    nest: Annotated[Nest | None, made_by(Nest)] = None
+    network: Annotated[dict[str, Any] | None, check_by_name] = None
+    window: Annotated[AnyWindow | None, check_window] = None
+    search: Annotated[Search | Mapping[str, Any] | None, changes_to(Search())] = None
+    cleanup: Annotated[Cleanup | Mapping[str, Any] | None, changes_to(Cleanup())] = None
+    poles: Annotated[PoleSampler, _check_sampler] = field(default_factory=BoundaryPoles)
     augmentation: Augmenter | Mapping[str, Any] | None = None
-    mirror: bool | None = None
-    mistakes: float = 0.15
-    batch: int = 1024
-    learning_rate: float | None = None
-    keep: float | None = None
-    weight_decay: float = 0.2
-    optimizer: Callable[[nn.Module, float, float], Optimizer] = MuonAndAdamW
-    schedule: Callable[[float], float] = warm_up_and_decay
-    epoch_steps: int | None = 100
-    validate_every: int | None = None
-    patience: int | None = None
-    validation_poles: int | None = None
-    initialize: Callable[[nn.Module], None] | None = None
-
-    def __post_init__(self) -> None:
-        if self.nest is not None:
-            object.__setattr__(self, "nest", as_nest(self.nest))
-        if self.window is not None:
-            object.__setattr__(self, "window", as_window(self.window))
-        if not callable(self.poles):
-            object.__setattr__(self, "poles", build(BoundaryPoles, self.poles, "poles"))
-        overridden(Search(), self.search, "search")
-        overridden(Cleanup(), self.cleanup, "cleanup")
-        if self.mirror is not None:
-            object.__setattr__(self, "mirror", check_flag("mirror", self.mirror))
-        if not isinstance(self.network, dict | None):
-            raise InputError(f"network: expected its name and settings by name, but got {self.network!r}")
-        if not (callable(self.optimizer) and callable(self.schedule) and callable(self.initialize or id)):
-            raise InputError("optimizer, schedule and initialize must be functions")
-        check_range("mistakes", self.mistakes, 0, 0.9)
-        check_range("batch", self.batch, 2, 2**16, whole=True)
-        check_range("weight_decay", self.weight_decay, 0, 10)
-        if self.keep is not None:
-            check_range("keep", self.keep, 0.001, 1)
-        if self.learning_rate is not None:
-            check_range("learning_rate", self.learning_rate, 0, 10)
-        for name in ("epoch_steps", "validate_every", "patience", "validation_poles"):
-            if getattr(self, name) is not None:
-                check_range(name, getattr(self, name), 1, 10**9, whole=True)
+    mirror: Annotated[bool | None, check_flag] = None
+    mistakes: Annotated[float, between(0, 0.9)] = 0.15
+    batch: Annotated[int, whole(2, 2**16)] = 1024
+    learning_rate: Annotated[float | None, between(0, 10)] = None
+    keep: Annotated[float | None, between(0.001, 1)] = None
+    weight_decay: Annotated[float, between(0, 10)] = 0.2
+    optimizer: Annotated[Callable[[nn.Module, float, float], Optimizer], check_callable] = MuonAndAdamW
+    schedule: Annotated[Callable[[float], float], check_callable] = warm_up_and_decay
+    epoch_steps: _Count = 100
+    validate_every: _Count = None
+    patience: _Count = None
+    validation_poles: _Count = None
+    initialize: Annotated[Callable[[nn.Module], None] | None, check_callable] = None
 
     @property
     def given(self) -> set[str]:

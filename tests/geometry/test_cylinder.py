@@ -40,10 +40,10 @@ def test_a_nest_is_built_from_plain_fields_or_is_the_default():
     [
         ({"cylinders": []}, "one or more"),
         ({"cylinders": [RING, RING | {"angles": 5}]}, "equal counts"),
-        ({"cylinders": [RING | {"radii": [math.nan]}]}, "finite"),
+        ({"cylinders": [RING | {"radii": [math.nan]}]}, "radii: expected a number"),
         ({"cylinders": [RING | {"shrink": 3}]}, "shrink"),
         ({"cylinders": [RING | {"angels": 3}]}, "did you mean 'angles'"),
-        ({"cylinders": [RING | {"radii": [1e6]}]}, "reach"),
+        ({"cylinders": [RING | {"radii": [1e4]}]}, "reach"),
         ({"cylinders": [RING], "voxel_mm": 0}, "voxel_mm"),
         ({"cylinders": [RING], "voxel_mm": 1, "slice_shape": 8}, "not both"),
     ],
