@@ -26,7 +26,7 @@ from benchmarks.tasks import CLASSES, find_cases
 from benchmarks.trials import print_table
 from monai_cylindrical.datasets.labels import read_case, renumber
 from monai_cylindrical.io.discover import scan_name
-from monai_cylindrical.io.read import read_volume
+from monai_cylindrical.io.read import read_scan
 from monai_cylindrical.io.write import write_label_map
 from monai_cylindrical.serving.project import MODEL_NAME
 from monai_cylindrical.serving.serve import ADDRESS_FILE
@@ -85,7 +85,7 @@ def main(data: Path, model: str) -> None:
                 start = time.perf_counter()
                 result, _ = client.infer(task, name, fields | {"result_extension": ".nrrd"}, file)
                 seconds.setdefault(kind, []).append(time.perf_counter() - start)
-                return read_volume(result).voxels
+                return read_scan(result, None).voxels
 
             numbers = client.info()["models"][MODEL_NAME]["labels"]
             truth = renumber(truth, {label: numbers.get(organ, 0) for label, organ in CLASSES["organs"].items()})

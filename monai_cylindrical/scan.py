@@ -1,6 +1,7 @@
 """A volume in memory, with its place in the patient."""
 
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from typing import Any, Literal
 
@@ -9,6 +10,8 @@ from numpy.typing import ArrayLike
 
 Box = tuple[slice, slice, slice]
 Modality = Literal["CT", "MR"]
+RAS_FROM_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
+"""From DICOM's and ITK's world, which runs towards the left, back and head, to ours. It is its own inverse."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +63,11 @@ def bounding_box(volume: np.ndarray) -> Box | None:
         return None
     i, j = (_span(plane.any(axis=axis)) for axis in (1, 0))
     return i, j, _span(volume[i, j].any(axis=(0, 1)))
+
+
+def box_corners(low: ArrayLike, high: ArrayLike) -> np.ndarray:
+    """The 8 x 3 corners of the box between two opposite ones."""
+    return np.array(list(product(*np.transpose([low, high]))), float)
 
 
 def _span(flags: ArrayLike) -> slice:

@@ -21,7 +21,7 @@ from benchmarks.tasks import CLASSES, dice_by_class, find_cases, with_few_slices
 from benchmarks.usage import ROOT, Usage
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.io.discover import scan_name
-from monai_cylindrical.io.read import read_volume
+from monai_cylindrical.io.read import read_scan
 
 _STARTED = datetime.now(UTC).isoformat(timespec="seconds")
 
@@ -58,7 +58,7 @@ def _score(run: Run, job: Job, data: Path) -> dict[str, Any]:
     seconds, usage = _stage(stages.segment, run, job, outputs)
     dice = {}
     for case in cases:
-        found, truth = (read_volume(path).voxels for path in (outputs[case["image"]], case["label"]))
+        found, truth = (read_scan(path, None).voxels for path in (outputs[case["image"]], case["label"]))
         scores = dice_by_class(found, truth.astype(found.dtype, copy=False), job.classes)
         dice[scan_name(case["image"])] = {name: round(score, 4) for name, score in scores.items()}
     return {

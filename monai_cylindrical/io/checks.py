@@ -13,7 +13,6 @@ SPACING_LIMITS_MM = (0.1, 50.0)
 MAX_LENGTH_MM = 3000.0
 MAX_FIELD_LITRES = 2000.0  # a whole body in the widest bore takes half of this
 MAX_DEFLATE_RATIO = 1032  # the most that the format can reach
-RAS_FROM_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
 
 def by(numbers: Sequence[float] | np.ndarray) -> str:

@@ -13,13 +13,13 @@ from pydicom.dataset import Dataset
 from pydicom.uid import RTStructureSetStorage, SegmentationStorage
 
 from monai_cylindrical.errors import InputError
-from monai_cylindrical.io.checks import RAS_FROM_LPS, check_size
+from monai_cylindrical.io.checks import check_size
 from monai_cylindrical.io.dicom.contours import filled
 from monai_cylindrical.io.dicom.files import frame_groups, parsing, placement, read_header, sop_class, text
 from monai_cylindrical.io.dicom.places import opener_of
 from monai_cylindrical.io.dicom.volume import DicomSeries
 from monai_cylindrical.io.discover import is_dicom
-from monai_cylindrical.scan import Scan
+from monai_cylindrical.scan import RAS_FROM_LPS, Scan
 
 _LABEL_MAP_STORAGE = "1.2.840.10008.5.1.4.1.1.66.7"
 _SEG = (SegmentationStorage, _LABEL_MAP_STORAGE)

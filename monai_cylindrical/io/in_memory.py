@@ -14,11 +14,11 @@ from nibabel.analyze import AnalyzeImage
 from nibabel.spatialimages import SpatialImage
 
 from monai_cylindrical.errors import InputError, naming
-from monai_cylindrical.io.checks import RAS_FROM_LPS, volume_shape
+from monai_cylindrical.io.checks import volume_shape
 from monai_cylindrical.io.itk_formats import ras_from_itk
 from monai_cylindrical.io.nifti import ras_from_header
 from monai_cylindrical.io.read import read_scan, scan_from_array
-from monai_cylindrical.scan import Modality, Scan
+from monai_cylindrical.scan import RAS_FROM_LPS, Modality, Scan
 
 AnyScan: TypeAlias = Any
 """A path, a `Scan`, a nibabel, SimpleITK or itk image, or a `MetaTensor`."""

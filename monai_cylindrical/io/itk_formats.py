@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from monai_cylindrical.errors import InputError
-from monai_cylindrical.io.checks import RAS_FROM_LPS, check_transform
+from monai_cylindrical.io.checks import check_transform
+from monai_cylindrical.scan import RAS_FROM_LPS
 
 MAX_HEADER_BYTES = 2**20
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from monai_cylindrical.errors import InputError, naming
-from monai_cylindrical.io.checks import RAS_FROM_LPS, check_field_of_view, check_transform, volume_shape
+from monai_cylindrical.io.checks import check_field_of_view, check_transform, volume_shape
 from monai_cylindrical.io.dicom.volume import DicomSeries, check_declared, holds_dicom, read_dicom
 from monai_cylindrical.io.discover import METAIMAGE, NIFTI, NRRD, extension, on_disk
 from monai_cylindrical.io.metaimage import read_metaimage
@@ -14,24 +14,20 @@ from monai_cylindrical.io.nifti import read_nifti
 from monai_cylindrical.io.nrrd import read_nrrd
 from monai_cylindrical.io.padding import fill_bright_padding
 from monai_cylindrical.io.values import AIR_HU, check_hounsfield, check_mr, fill_non_finite
-from monai_cylindrical.scan import Modality, Scan
+from monai_cylindrical.scan import RAS_FROM_LPS, Modality, Scan
 
 
 def read_scan(path: str | Path, modality: Modality | None = "CT") -> Scan:
     """Read a scan: a NIfTI, NRRD or MetaImage file, a folder or zip of DICOM slices, or a multi-frame DICOM file.
 
     One of several series in a folder or zip is read by the path that `find_scans` gives it, such as `export/series-3`.
+    With no `modality`, values of any kind pass, such as a label map's, and NaN becomes 0.
 
     Raises:
         InputError: it is damaged, its geometry is in doubt, or its values are not of that `modality`.
     """
     with naming(path):
         return checked(read_stored(Path(path), modality), modality)
-
-
-def read_volume(path: str | Path) -> Scan:
-    """`read_scan` for values of any kind, such as a label map. NaN becomes 0."""
-    return read_scan(path, None)
 
 
 def scan_from_array(

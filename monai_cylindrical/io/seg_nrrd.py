@@ -9,9 +9,8 @@ from urllib.parse import quote, unquote_to_bytes
 import nrrd
 
 from monai_cylindrical.io.appearance import colour, one_line
-from monai_cylindrical.io.checks import RAS_FROM_LPS
 from monai_cylindrical.runtime.atomic import atomic_path
-from monai_cylindrical.scan import Scan
+from monai_cylindrical.scan import RAS_FROM_LPS, Scan
 from monai_cylindrical.segmentation.prediction import Prediction
 
 

@@ -16,7 +16,7 @@ from benchmarks.compare.runs import Result, Run, load_results, save_result
 from benchmarks.compare.volumes import load_volumes, segmenter
 from benchmarks.tasks import CLASSES, dice_by_class, few_slices
 from monai_cylindrical.classes import UNLABELLED
-from monai_cylindrical.io.read import read_volume
+from monai_cylindrical.io.read import read_scan
 from tests.tiny import RECIPE, phantom, save_phantoms
 
 SMALL = {"voxel_mm": 6, "features": 4, "levels": 2, "patch": 16, "batch": 2}
@@ -42,7 +42,7 @@ def test_a_peer_trains_and_writes_on_the_scan_s_grid(data, tmp_path, method, lab
     steps, _ = stages.train(METHODS[method].module, job)
     stages.segment(METHODS[method].module, job, {job.val[0]["image"]: tmp_path / "found.nii.gz"})
     assert steps > 0
-    assert read_volume(tmp_path / "found.nii.gz").voxels.shape == phantom()[1].shape
+    assert read_scan(tmp_path / "found.nii.gz", None).voxels.shape == phantom()[1].shape
 
 
 def test_we_train_on_the_same_job(data, tmp_path):

@@ -13,7 +13,7 @@ from monai_cylindrical.errors import InputError
 from monai_cylindrical.io.dicom.rtstruct_writer import write_rtstruct
 from monai_cylindrical.io.dicom.seg_writer import write_dicom_seg
 from monai_cylindrical.io.dicom_labels import is_dicom_label, labelled_series_uid, read_structures, structure_names
-from monai_cylindrical.io.read import read_scan, read_volume
+from monai_cylindrical.io.read import read_scan
 from tests.io.exports import EXPORTS, SCAN, assert_valid, exported, sound
 from tests.io.scan_files import assert_same_anatomy, dicom_slices, like, stored_as, tilted, write_dicom
 from tests.stand_in import prediction_of
@@ -85,7 +85,7 @@ def test_plastimatch_reads_the_same_masks_from_a_structure_set(tmp_path, options
         *options,
     ]
     subprocess.run([program, *command], check=True, capture_output=True)
-    assert_same_anatomy(read_volume(tmp_path / "masks/ring.mha"), like(SCAN, SHAPES == 1))
+    assert_same_anatomy(read_scan(tmp_path / "masks/ring.mha", None), like(SCAN, SHAPES == 1))
 
 
 def test_a_fractional_seg_on_a_cropped_grid_is_cut_at_one_half(tmp_path):

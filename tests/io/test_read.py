@@ -9,7 +9,7 @@ import pytest
 import SimpleITK
 
 from monai_cylindrical.errors import InputError
-from monai_cylindrical.io.read import read_scan, read_volume, scan_from_array
+from monai_cylindrical.io.read import read_scan, scan_from_array
 from tests.io.scan_files import assert_refused, like, phantom, write_itk, write_nifti
 
 SCAN, LABELS = phantom()
@@ -49,7 +49,7 @@ def test_ct_is_accepted_however_it_was_clipped_or_cropped(kind):
 def test_other_values_are_refused_as_ct_but_read_as_a_volume(tmp_path, kind):
     path = write_nifti(tmp_path / "x.nii", like(SCAN, NOT_CT[kind]))
     assert_refused(read_scan, path, "not in Hounsfield units: values run from")
-    np.testing.assert_array_equal(read_volume(path).voxels, NOT_CT[kind])
+    np.testing.assert_array_equal(read_scan(path, None).voxels, NOT_CT[kind])
 
 
 def test_nan_is_read_as_air_with_a_note_and_does_not_pass_for_it(tmp_path):
@@ -58,7 +58,7 @@ def test_nan_is_read_as_air_with_a_note_and_does_not_pass_for_it(tmp_path):
     assert "read as air" in scan.notes[0]
     for voxels in (padded(HU + 1024, np.nan) / 10, HU * np.nan):
         assert_refused(read_scan, write_nifti(tmp_path / "y.nii", like(SCAN, voxels)), "not in Hounsfield units")
-    assert_refused(read_volume, tmp_path / "y.nii", "NaN")
+    assert_refused(lambda path: read_scan(path, None), tmp_path / "y.nii", "NaN")
 
 
 @pytest.mark.parametrize("spacing_mm", [(1, 1, 1), (0.8, 0.8, 3)])
@@ -174,7 +174,7 @@ def test_reading_nifti_imports_no_heavy_library(tmp_path):
 
 def test_parts_of_a_real_scan_pass_as_ct(real_data):
     scan = read_scan(real_data / "other/images/kits_00000.nii.gz")
-    kidney = np.argwhere(read_volume(real_data / "other/labels/kits_00000.nii.gz").voxels == 1)
+    kidney = np.argwhere(read_scan(real_data / "other/labels/kits_00000.nii.gz", None).voxels == 1)
     half = tuple(map(slice, kidney.min(axis=0), [*kidney.max(axis=0)[:2], int(kidney[:, 2].mean())]))
     for part in (half, np.s_[..., :8], np.s_[..., -8:]):
         scan_from_array(scan.hounsfield(part), scan.ras_from_ijk)

@@ -12,11 +12,10 @@ from pydicom.uid import ImplicitVRLittleEndian, RTStructureSetStorage
 
 from monai_cylindrical import __version__
 from monai_cylindrical.io.appearance import colour
-from monai_cylindrical.io.checks import RAS_FROM_LPS
 from monai_cylindrical.io.dicom.contours import outlines
 from monai_cylindrical.io.dicom.study import PRODUCT, UTF_8, Study, dataset, structure_label, study_of
 from monai_cylindrical.runtime.atomic import atomic_path
-from monai_cylindrical.scan import Scan
+from monai_cylindrical.scan import RAS_FROM_LPS, Scan
 from monai_cylindrical.segmentation.prediction import Prediction
 
 _STUDY_CLASS_UID = "1.2.840.10008.3.1.2.3.1"  # retired, but what a structure set names as the class of its study

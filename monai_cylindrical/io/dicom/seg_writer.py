@@ -13,11 +13,10 @@ from pydicom.valuerep import format_number_as_ds
 
 from monai_cylindrical import __version__
 from monai_cylindrical.io.appearance import colour
-from monai_cylindrical.io.checks import RAS_FROM_LPS
 from monai_cylindrical.io.dicom.anatomy import anatomy_codes
 from monai_cylindrical.io.dicom.study import PRODUCT, UTF_8, Study, dataset, structure_label, study_of
 from monai_cylindrical.runtime.atomic import atomic_path
-from monai_cylindrical.scan import Scan
+from monai_cylindrical.scan import RAS_FROM_LPS, Scan
 from monai_cylindrical.segmentation.prediction import Prediction
 
 _STAND_IN_UID = "2.25.1."  # followed by a slice's index

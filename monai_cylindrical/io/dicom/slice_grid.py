@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from monai_cylindrical.errors import InputError
-from monai_cylindrical.io.checks import RAS_FROM_LPS, check_transform
+from monai_cylindrical.io.checks import check_transform
 from monai_cylindrical.io.dicom.files import Frame
+from monai_cylindrical.scan import RAS_FROM_LPS
 
 _THICKEST_SLICE_MM = 10.0
 _MOST_SLICES_PER_FRAME = 10

@@ -14,7 +14,7 @@ from pydicom import uid
 
 from monai_cylindrical.io.dicom.volume import dicom_tags
 from monai_cylindrical.io.discover import find_scans
-from monai_cylindrical.io.read import read_scan, read_volume
+from monai_cylindrical.io.read import read_scan
 from tests.io.scan_files import (
     assert_refused,
     assert_same_anatomy,
@@ -153,7 +153,7 @@ def test_a_last_slice_that_is_cut_short_is_not_dropped_in_silence(tmp_path, kept
 
 def test_mr_is_refused_by_its_modality_whatever_its_values(tmp_path):
     assert_refused(read_scan, write_dicom(tmp_path, dicom_slices(SCAN, Modality="MR")), "modality is MR")
-    assert_same_anatomy(read_volume(tmp_path), SCAN)
+    assert_same_anatomy(read_scan(tmp_path, None), SCAN)
 
 
 def test_mr_is_read_for_an_mr_model_and_chosen_from_beside_ct(tmp_path):
@@ -253,7 +253,7 @@ RAMP = like(
 )
 def test_uneven_slices_are_interpolated_and_only_missing_ones_are_gaps(tmp_path, kept, gaps):
     slices = dicom_slices(tilted(RAMP))
-    scan = read_volume(write_dicom(tmp_path, [slices[k] for k in kept]))
+    scan = read_scan(write_dicom(tmp_path, [slices[k] for k in kept]), None)
     assert_same_anatomy(scan, tilted(RAMP))
     assert scan.gaps == gaps and "interpolated to an even" in scan.notes[0] and len(scan.notes) == 1 + bool(gaps)
 
@@ -264,7 +264,7 @@ def test_values_that_rise_with_height_do_so_after_any_uneven_spacing(tmp_path_fa
     slices = dicom_slices(FLAT)[: len(apart_mm) + 1]
     for one, height_mm in zip(slices, np.cumsum([0, *apart_mm]), strict=True):
         one.ImagePositionPatient[2], one.RescaleIntercept = height_mm, 10 * height_mm - 1024
-    scan = read_volume(write_dicom(tmp_path_factory.mktemp("uneven"), slices))
+    scan = read_scan(write_dicom(tmp_path_factory.mktemp("uneven"), slices), None)
     heights_mm = scan.ras_from_ijk[2, 3] + scan.ras_from_ijk[2, 2] * np.arange(scan.voxels.shape[2])
     np.testing.assert_allclose(heights_mm[[0, -1]], [0, sum(apart_mm)], atol=1e-6)
     np.testing.assert_allclose(scan.hounsfield()[0, 0], 10 * heights_mm, atol=1.1)
@@ -276,7 +276,7 @@ def test_alternating_acquisitions_that_are_not_split_are_noted(tmp_path, modalit
     for k, one in enumerate(slices):
         one.InstanceNumber = k
         setattr(one, keyword, f"12000{k % 2}")
-    assert "alternate" in read_volume(write_dicom(tmp_path, slices)).notes[0]
+    assert "alternate" in read_scan(write_dicom(tmp_path, slices), None).notes[0]
 
 
 def test_alternating_passes_show_in_the_numbers_of_slices_or_the_order_of_frames(tmp_path):
@@ -310,14 +310,14 @@ def test_acquisitions_that_overlap_a_little_are_one_scan(tmp_path, shift_mm):
     slices = acquisitions((0, 17), (14, 30))
     for one in slices[17:]:
         one.ImagePositionPatient[2] -= shift_mm
-    scan = read_volume(write_dicom(tmp_path, slices))
+    scan = read_scan(write_dicom(tmp_path, slices), None)
     np.testing.assert_allclose(scan.hounsfield(), RAMP.voxels + (np.arange(30) >= 17), atol=5 * shift_mm)
     assert scan.notes[0] == "left out 3 of its slices, where one acquisition overlaps the next"
 
 
 def test_phases_that_cover_different_parts_of_the_longest_are_each_a_scan(tmp_path):
     scans = find_scans([write_dicom(tmp_path, acquisitions((18, 30), (0, 30), (0, 10)))])
-    assert [read_volume(scan).voxels.shape[2] for scan in scans] == [12, 30, 10]
+    assert [read_scan(scan, None).voxels.shape[2] for scan in scans] == [12, 30, 10]
 
 
 def test_a_damaged_file_of_another_series_is_noted_and_does_not_refuse_this_one(tmp_path):
@@ -410,7 +410,7 @@ def test_dcm2niix_finds_the_same_values_at_the_same_places(tmp_path, kind):
     subprocess.run([program, "-b", "n", "-f", "%s", "-o", tmp_path, folder], capture_output=True)
     theirs, ours = (
         nib.load(max(tmp_path.glob("1*.nii"), key=lambda file: file.stat().st_size)),
-        read_volume(folder / "series-1"),
+        read_scan(folder / "series-1", None),
     )
     kept = ours.header.frames_k.astype(int)  # it stacks uneven slices as they are
     assert_same_anatomy(like(ours, ours.hounsfield()[:, :, kept]), like(SCAN, theirs.get_fdata(), theirs.affine))
