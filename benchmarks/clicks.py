@@ -15,7 +15,7 @@ import numpy as np
 from scipy.ndimage import distance_transform_edt, find_objects, label
 
 from benchmarks.trials import print_table
-from monai_cylindrical.batch.segmenter import load_model
+from monai_cylindrical.bundle_support.loading import load_segmenter
 from monai_cylindrical.classes import pick_classes
 from monai_cylindrical.corrections.corrector import Corrector
 from monai_cylindrical.corrections.organ import widened
@@ -109,7 +109,7 @@ def main(held_out: list[list[str]], clicks: int, organs: str, without_graph_cut:
     methods = {"Ours": ours} | ({} if without_graph_cut else {"Graph cut": graph_cut})
     curves: dict[str, dict[str, list[list[float]]]] = {name: {} for name in methods}
     for model_path, dataset in held_out:
-        model = load_model(model_path, "cpu")
+        model = load_segmenter(model_path, "cpu")
         for case in find_dataset(Path(dataset)).cases:
             scan, truth = read_case(case, model.classes, other_labels="background")
             prediction = model.predict(scan)

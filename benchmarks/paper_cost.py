@@ -8,10 +8,10 @@ from pathlib import Path
 import torch
 
 from benchmarks.trials import print_table, trial_parser
+from monai_cylindrical.bundle_support.training import make_trainer
 from monai_cylindrical.datasets.layouts import find_dataset
 from monai_cylindrical.paper.experiments import find_experiment
 from monai_cylindrical.phantom import CLASSES
-from monai_cylindrical.training.run import make_trainer
 
 ONE_OF_EACH_NETWORK = ["clt-alexnet", "clt-googlenet", "fcn-alexnet", "fcn-googlenet-augmented", "fcn-vgg19"]
 

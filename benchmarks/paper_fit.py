@@ -10,10 +10,10 @@ from statistics import fmean
 
 from benchmarks.tasks import CLASSES, find_cases
 from benchmarks.trials import print_table
+from monai_cylindrical.bundle_support.training import train
 from monai_cylindrical.datasets.labels import Case, read_case
 from monai_cylindrical.paper.experiments import find_experiment
 from monai_cylindrical.paper.scoring import dice_on_organ_slices
-from monai_cylindrical.training.run import train
 
 EPOCHS = {"clt-alexnet": 20, "clt-googlenet": 20, "fcn-alexnet": 6, "fcn-googlenet": 6, "fcn-vgg19": 6}
 

@@ -11,7 +11,7 @@ import torch
 
 from benchmarks.search import counted
 from benchmarks.trials import print_table, trial_parser
-from monai_cylindrical.configs.building import build_part
+from monai_cylindrical.bundle_support.configs import build_part
 from monai_cylindrical.datasets.labels import read_case
 from monai_cylindrical.datasets.layouts import find_dataset
 from monai_cylindrical.geometry.grid import Grid

@@ -19,13 +19,13 @@ import torch
 from benchmarks.cubic_grids import NETWORK_FOR_NESTED_GRIDS, nested_grids, plain_grid
 from benchmarks.tasks import CLASSES, dice_by_class, find_cases
 from benchmarks.trials import print_table
+from monai_cylindrical.bundle_support.training import train
 from monai_cylindrical.datasets.labels import Case, read_case
 from monai_cylindrical.geometry.cylinder import Cylinder, Nest, default_nest
 from monai_cylindrical.model import Model
 from monai_cylindrical.paper.experiments import find_experiment
 from monai_cylindrical.sampling.labelled_scan import NoAugmentation
 from monai_cylindrical.scan import Scan
-from monai_cylindrical.training.run import train
 
 _ANGLES, _RADII = 16, 32  # as in the reduced Algorithm 1, and no fewer than GoogLeNet takes
 _STEPS = {"clt-googlenet-mined": 3000, "default": 1000}

@@ -5,7 +5,7 @@ from statistics import fmean
 
 from benchmarks import damage
 from benchmarks.trials import Trial, print_table, run_trials, trial_parser
-from monai_cylindrical.batch.segmenter import load_model
+from monai_cylindrical.bundle_support.loading import load_segmenter
 from monai_cylindrical.io.read import read_scan
 from monai_cylindrical.reports.measures import measure
 
@@ -48,7 +48,7 @@ def main() -> None:
     parser = trial_parser(__doc__)
     parser.add_argument("--only", nargs="+", default=[""], metavar="WORD", help="conditions with one of these words")
     options = parser.parse_args()
-    model = load_model(options.model, options.device)
+    model = load_segmenter(options.model, options.device)
     words = ["clean", *map(str.lower, options.only)]
     conditions = {name: change for name, change in CONDITIONS.items() if any(word in name.lower() for word in words)}
     trials = list(run_trials(model, options.data / "btcv" / options.split, conditions))

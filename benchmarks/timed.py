@@ -23,7 +23,7 @@ def training_pace(
     """The seconds that reading takes, and then the steps in a second over the later half of the run."""
     from ignite.engine import Events
 
-    from monai_cylindrical.training.run import make_trainer
+    from monai_cylindrical.bundle_support.training import make_trainer
 
     started, ticks = time.perf_counter(), []
     trainer = make_trainer(train, output, val_dir=val, classes=classes, epochs=epochs, device="cpu")

@@ -5,18 +5,18 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from monai_cylindrical.batch.run import ScansFailedError
-    from monai_cylindrical.commands import evaluate, segment
+    from monai_cylindrical.bundle_support.commands import evaluate, segment
+    from monai_cylindrical.bundle_support.packing import copy_bundle, pack
+    from monai_cylindrical.bundle_support.training import train
     from monai_cylindrical.corrections.corrector import Corrector, correct
     from monai_cylindrical.corrections.doubt import suggest_slices
     from monai_cylindrical.errors import InputError
     from monai_cylindrical.io.read import read_scan
     from monai_cylindrical.model import Model
-    from monai_cylindrical.packing.pack import copy_bundle, pack
     from monai_cylindrical.paper.comparison import compare
     from monai_cylindrical.paper.ensembles import ensemble
     from monai_cylindrical.reports.cylinders import draw
     from monai_cylindrical.serving.serve import serve
-    from monai_cylindrical.training.run import train
 
 __version__ = "0.1.0"
 __all__ = [
@@ -45,17 +45,17 @@ _MODULES = {
     "Model": "model",
     "ScansFailedError": "batch.run",
     "compare": "paper.comparison",
-    "copy_bundle": "packing.pack",
+    "copy_bundle": "bundle_support.packing",
     "correct": "corrections.corrector",
     "draw": "reports.cylinders",
     "ensemble": "paper.ensembles",
-    "evaluate": "commands",
-    "pack": "packing.pack",
+    "evaluate": "bundle_support.commands",
+    "pack": "bundle_support.packing",
     "read_scan": "io.read",
-    "segment": "commands",
+    "segment": "bundle_support.commands",
     "serve": "serving.serve",
     "suggest_slices": "corrections.doubt",
-    "train": "training.run",
+    "train": "bundle_support.training",
 }
 
 

@@ -7,9 +7,9 @@ from pathlib import Path
 import nibabel as nib
 import numpy as np
 
+from monai_cylindrical.bundle_support.training import train
 from monai_cylindrical.phantom import CLASSES, abdomen
 from monai_cylindrical.reports.preview import write_preview
-from monai_cylindrical.training.run import train
 from monai_cylindrical.training.validation import dice_where_labelled
 
 

@@ -27,8 +27,8 @@ def phantom_data(tmp_path_factory):
 @pytest.fixture(scope="session")
 def tiny_model_path(phantom_data, tmp_path_factory):
     """A model file that finds the kidneys of `tests.tiny.phantom`, in its run's folder, not to be written to."""
+    from monai_cylindrical.bundle_support.training import train
     from monai_cylindrical.phantom import CLASSES
-    from monai_cylindrical.training.run import train
     from tests.tiny import RECIPE
 
     folder = tmp_path_factory.mktemp("tiny_run")

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 import torch
 
+from monai_cylindrical.bundle_support.training import train
 from monai_cylindrical.model import Model
 from monai_cylindrical.phantom import CLASSES
-from monai_cylindrical.training.run import train
 from tests.tiny import RECIPE, phantom, worst_dice
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

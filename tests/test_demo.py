@@ -3,7 +3,7 @@ from functools import partial
 from PIL import Image
 
 from monai_cylindrical import demo
-from monai_cylindrical.training.run import train
+from monai_cylindrical.bundle_support.training import train
 from tests.tiny import RECIPE
 
 

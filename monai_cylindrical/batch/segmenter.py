@@ -1,12 +1,9 @@
 """All that the batch runner knows of models."""
 
-import os
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Protocol
 
 from monai_cylindrical.classes import Classes, listed_names
-from monai_cylindrical.model_file.loading import load_segmenter
 from monai_cylindrical.scan import Modality, Scan
 from monai_cylindrical.segmentation.prediction import Prediction
 
@@ -29,13 +26,6 @@ class Segmenter(Protocol):
 
     def only(self, names: list[str]) -> "Segmenter":
         """The same for just the classes of these names, under their own ids. An unknown name is refused."""
-
-
-def load_model(model: str | Path | Segmenter | None, device: str | None) -> Segmenter:
-    """What `Model.load` makes of a path or a name, the shipped kidney model for None, or the one that is given."""
-    if model is not None and not isinstance(model, str | os.PathLike):
-        return model
-    return load_segmenter(model, device)
 
 
 def with_only(model: Segmenter, classes: Sequence[str] | str | None) -> Segmenter:

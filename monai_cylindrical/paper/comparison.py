@@ -9,8 +9,10 @@ from typing import Any
 
 from monai.bundle import ConfigParser
 
+from monai_cylindrical.bundle_support.configs import build_part
+from monai_cylindrical.bundle_support.metadata import bundle_classes
+from monai_cylindrical.bundle_support.training import train
 from monai_cylindrical.classes import Names
-from monai_cylindrical.configs.building import build_part
 from monai_cylindrical.datasets.labelling import Labelling
 from monai_cylindrical.datasets.labels import Case
 from monai_cylindrical.datasets.layouts import find_dataset
@@ -19,7 +21,6 @@ from monai_cylindrical.datasets.sources import Sources
 from monai_cylindrical.errors import InputError, naming
 from monai_cylindrical.model import Model
 from monai_cylindrical.model_file.shipped import shipped_bundle
-from monai_cylindrical.packing.metadata import bundle_classes
 from monai_cylindrical.paper.experiments import Experiment, experiments, find_experiment
 from monai_cylindrical.paper.imagenet import WeightsUnavailable
 from monai_cylindrical.paper.report import Row, write_report
@@ -27,7 +28,6 @@ from monai_cylindrical.paper.scoring import FoldScores, score_model
 from monai_cylindrical.paper.splits import Split, make_splits
 from monai_cylindrical.reports.tables import write_json
 from monai_cylindrical.settings import build
-from monai_cylindrical.training.run import train
 
 logger = logging.getLogger(__name__)
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from monai.bundle import ConfigParser
 
-from monai_cylindrical.configs.building import read_config
+from monai_cylindrical.bundle_support.configs import read_config
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.model_file.shipped import shipped_bundle
 from monai_cylindrical.settings import unknown

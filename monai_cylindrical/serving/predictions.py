@@ -4,7 +4,8 @@ from collections import OrderedDict
 from dataclasses import dataclass
 from pathlib import Path
 
-from monai_cylindrical.batch.segmenter import Segmenter, load_model
+from monai_cylindrical.batch.segmenter import Segmenter
+from monai_cylindrical.bundle_support.loading import load_segmenter
 from monai_cylindrical.corrections.corrector import Corrector
 from monai_cylindrical.errors import InputError, naming
 from monai_cylindrical.io.discover import source_files
@@ -44,7 +45,7 @@ class Predictions:
             raise InputError("there is no model yet: submit a label and train")
         now = stamp(project.model_path, *sorted((project.bundle / "configs").iterdir()))
         if self._loaded is None or self._loaded[0] != now:
-            model = load_model(project.bundle, None)
+            model = load_segmenter(project.bundle, None)
             if {label: name.strip() for label, name in model.classes.items()} != project.classes:
                 raise InputError(f"{project.bundle}: its metadata does not name its model's classes")
             self._loaded = now, model

@@ -6,12 +6,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from monai_cylindrical.bundle_support.metadata import bundle_classes, read_metadata
+from monai_cylindrical.bundle_support.packing import copy_bundle, pack, pack_untrained
 from monai_cylindrical.classes import Classes, parse_classes
 from monai_cylindrical.datasets.labelling import Labelling
 from monai_cylindrical.errors import InputError, naming
 from monai_cylindrical.model_file.shipped import bundle_at, is_shipped_name
-from monai_cylindrical.packing.metadata import bundle_classes, read_metadata
-from monai_cylindrical.packing.pack import copy_bundle, pack, pack_untrained
 from monai_cylindrical.runtime.atomic import atomic_path
 from monai_cylindrical.scan import Modality
 from monai_cylindrical.serving.segments import Segments, check_names

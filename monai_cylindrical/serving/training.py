@@ -8,7 +8,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated, Any
 
-from monai_cylindrical.configs.building import read_config
+from monai_cylindrical.bundle_support.configs import read_config
+from monai_cylindrical.bundle_support.training import make_trainer
 from monai_cylindrical.datasets.labels import Case, label_ids
 from monai_cylindrical.datasets.patients import keep_patients_together, split_patients
 from monai_cylindrical.errors import InputError
@@ -19,7 +20,6 @@ from monai_cylindrical.runtime.atomic import atomic_path
 from monai_cylindrical.serving.project import MODEL_NAME, Project
 from monai_cylindrical.serving.sparse import mark_unlabelled
 from monai_cylindrical.settings import Flag, Settings, between, build, whole
-from monai_cylindrical.training.run import make_trainer
 from monai_cylindrical.training.trainer import PoleTrainer, RunEvents
 
 DEFAULT_SECONDS = 15

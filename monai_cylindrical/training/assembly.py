@@ -14,8 +14,8 @@ from torch import nn
 from torch.optim import Optimizer
 
 from monai_cylindrical import __version__
-from monai_cylindrical.configs.own_parts import OwnParts, entry_of
-from monai_cylindrical.configs.running import running_config
+from monai_cylindrical.bundle_support.own_parts import OwnParts, entry_of
+from monai_cylindrical.bundle_support.running import running_config
 from monai_cylindrical.errors import InputError, naming
 from monai_cylindrical.geometry.randomness import Random
 from monai_cylindrical.model import Model

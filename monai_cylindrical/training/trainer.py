@@ -15,7 +15,7 @@ from torch import nn
 from torch.nn.modules.batchnorm import _BatchNorm
 from torch.nn.parallel import DistributedDataParallel
 
-from monai_cylindrical.configs.own_parts import OwnParts
+from monai_cylindrical.bundle_support.own_parts import OwnParts
 from monai_cylindrical.errors import InputError, naming
 from monai_cylindrical.geometry.randomness import seeded
 from monai_cylindrical.model import Model

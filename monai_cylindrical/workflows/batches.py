@@ -6,7 +6,7 @@ from typing import Any
 
 from monai.data import Dataset
 
-from monai_cylindrical.commands import evaluate, segment
+from monai_cylindrical.bundle_support.commands import evaluate, segment
 from monai_cylindrical.errors import InputError, exit_on_input_error
 from monai_cylindrical.settings import check_flag, unknown
 from monai_cylindrical.workflows.options import names, text

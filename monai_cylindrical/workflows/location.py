@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from monai_cylindrical.configs.running import running_workflow
+from monai_cylindrical.bundle_support.running import running_workflow
 from monai_cylindrical.errors import InputError, exit_on_input_error
 from monai_cylindrical.model_file.shipped import model_path
 from monai_cylindrical.workflows.options import text, typed_options

@@ -7,8 +7,8 @@ from monai.bundle import ConfigParser
 from monai.transforms import Invertd
 from torch import nn
 
-from monai_cylindrical.configs.own_parts import OwnParts
-from monai_cylindrical.configs.running import running_config, running_workflow
+from monai_cylindrical.bundle_support.own_parts import OwnParts
+from monai_cylindrical.bundle_support.running import running_config, running_workflow
 from monai_cylindrical.errors import InputError, exit_on_input_error, naming
 from monai_cylindrical.model import Model, needs_its_bundle
 from monai_cylindrical.model_file.file import ModelFile

@@ -5,7 +5,7 @@ import sys
 from numbers import Number
 from typing import Any
 
-from monai_cylindrical.configs.running import running_workflow
+from monai_cylindrical.bundle_support.running import running_workflow
 from monai_cylindrical.errors import InputError, exit_on_input_error
 from monai_cylindrical.model_file.shipped import check_configs_are_current
 from monai_cylindrical.settings import unknown

@@ -8,12 +8,12 @@ from pathlib import Path
 
 from monai.bundle import ConfigParser
 
-from monai_cylindrical.configs.building import build_part, read_config, refuse_unused, set_value, shipped_config
-from monai_cylindrical.configs.running import running_config, running_workflow
+from monai_cylindrical.bundle_support.configs import build_part, read_config, refuse_unused, set_value, shipped_config
+from monai_cylindrical.bundle_support.running import running_config, running_workflow
+from monai_cylindrical.bundle_support.training import TRAINER, build_trainer
 from monai_cylindrical.errors import InputError, exit_on_input_error, first_line
 from monai_cylindrical.runtime.printing import escaping_unprintable
 from monai_cylindrical.runtime.quiet import quiet_libraries
-from monai_cylindrical.training.run import TRAINER, build_trainer
 from monai_cylindrical.transforms.chains import is_for_labels, without_random
 from monai_cylindrical.workflows.options import check_options, text
 

@@ -13,8 +13,7 @@ from monai.bundle import ConfigParser
 from monai.data import Dataset, MetaTensor
 from monai.transforms import Activationsd, AsDiscreted
 
-from monai_cylindrical.classes import Classes
-from monai_cylindrical.configs.building import (
+from monai_cylindrical.bundle_support.configs import (
     build_part,
     dependencies,
     import_from,
@@ -22,8 +21,9 @@ from monai_cylindrical.configs.building import (
     set_value,
     shipped_config,
 )
-from monai_cylindrical.configs.own_parts import own_code
-from monai_cylindrical.configs.running import running_config
+from monai_cylindrical.bundle_support.own_parts import own_code
+from monai_cylindrical.bundle_support.running import running_config
+from monai_cylindrical.classes import Classes
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.inferer import model_in, prediction_in
 from monai_cylindrical.runtime.device import choose_device

@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import Any
 
-from monai_cylindrical.configs.running import running_config
+from monai_cylindrical.bundle_support.metadata import bundle_classes
+from monai_cylindrical.bundle_support.running import running_config
 from monai_cylindrical.datasets.labels import Case
 from monai_cylindrical.datasets.patients import keep_patients_together
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.model_file.shipped import shipped_bundle
-from monai_cylindrical.packing.metadata import bundle_classes
 from monai_cylindrical.training.plan import Plan
 from monai_cylindrical.workflows.options import names, text
 

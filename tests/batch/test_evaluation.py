@@ -7,8 +7,9 @@ import sys
 import nibabel as nib
 import pytest
 
-from monai_cylindrical import InputError, cli, commands, evaluate, segment
+from monai_cylindrical import InputError, cli, evaluate, segment
 from monai_cylindrical.batch import evaluation
+from monai_cylindrical.bundle_support import commands
 from tests.stand_in import RAS_FROM_IJK, Threshold, blocks, save_blocks
 
 
@@ -38,7 +39,7 @@ def test_the_rows_the_files_and_the_summary_agree(data, tmp_path, capsys):
 
 
 def test_names_that_a_windows_code_page_lacks_are_printed_with_escapes(data, tmp_path, monkeypatch):
-    monkeypatch.setattr(commands, "load_model", lambda *_: Threshold({1: "肝", 2: "rein é"}))
+    monkeypatch.setattr(commands, "load_segmenter", lambda *_: Threshold({1: "肝", 2: "rein é"}))
     monkeypatch.setattr(sys, "stdout", redirected := io.TextIOWrapper(io.BytesIO(), "cp1252"))
     cli.main(["evaluate", str(data), "-o", str(tmp_path / "out")])
     printed = redirected.buffer.getvalue().decode("cp1252")
@@ -47,7 +48,7 @@ def test_names_that_a_windows_code_page_lacks_are_printed_with_escapes(data, tmp
 
 
 def test_a_bad_case_fails_the_command_after_the_others_are_scored(data, tmp_path, monkeypatch):
-    monkeypatch.setattr(commands, "load_model", lambda *_: Threshold())
+    monkeypatch.setattr(commands, "load_segmenter", lambda *_: Threshold())
     (data / "labels/exact.nii.gz").unlink()
     with pytest.raises(SystemExit, match=r"^error: [^\n]*exact\.nii\.gz[^\n]*label[^\n]*$"):
         cli.main(["evaluate", str(data), "-o", str(tmp_path / "out")])

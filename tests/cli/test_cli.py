@@ -3,7 +3,8 @@ import sys
 
 import pytest
 
-from monai_cylindrical import __version__, cli, commands
+from monai_cylindrical import __version__, cli
+from monai_cylindrical.bundle_support import commands
 from tests.stand_in import Threshold, save_blocks
 
 
@@ -12,7 +13,7 @@ def model(tmp_path, monkeypatch):
     save_blocks(tmp_path / "x.nii.gz")
     monkeypatch.chdir(tmp_path)
     model = Threshold()
-    monkeypatch.setattr(commands, "load_model", lambda *_: model)
+    monkeypatch.setattr(commands, "load_segmenter", lambda *_: model)
     return model
 
 
@@ -76,7 +77,8 @@ def test_ctrl_c_stops_the_run_without_a_traceback(model, tmp_path):
 
 WARNING_LIBRARY = """
 import logging, sys, warnings
-from monai_cylindrical import cli, commands
+from monai_cylindrical import cli
+from monai_cylindrical.bundle_support import commands
 from tests.stand_in import Threshold
 
 def warn(scan):
@@ -84,7 +86,7 @@ def warn(scan):
     logging.getLogger("library").warning("raw two")
     logging.getLogger("nibabel.global").warning("raw three")
 
-commands.load_model = lambda *_: Threshold(on_predict=warn)
+commands.load_segmenter = lambda *_: Threshold(on_predict=warn)
 for option in ("--quiet", "--debug"):
     cli.main(["segment", sys.argv[1], "-o", sys.argv[1] + option, option])
 """
@@ -98,6 +100,6 @@ def test_libraries_warn_only_in_the_debug_log(model, tmp_path, pytestconfig):
 
 def test_a_model_s_name_is_passed_on_as_text(model, monkeypatch):
     asked = []
-    monkeypatch.setattr(commands, "load_model", lambda name, device: asked.append(name) or model)
+    monkeypatch.setattr(commands, "load_segmenter", lambda name, device: asked.append(name) or model)
     cli.main(["segment", "x.nii.gz", "-o", "out", "--model", "./abdomen"])
     assert asked == ["./abdomen"]

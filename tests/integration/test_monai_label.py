@@ -22,8 +22,8 @@ from scipy.ndimage import center_of_mass
 
 from benchmarks.label_server import running, server, wait_for_training
 from monai_cylindrical import Model, pack
+from monai_cylindrical.bundle_support.editing import set_entries
 from monai_cylindrical.cli import main
-from monai_cylindrical.packing.carrying import set_entries
 from monai_cylindrical.scan import Scan
 from tests.bundles import voxels
 from tests.guides import follow_own_transform_guide

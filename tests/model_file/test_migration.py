@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from monai_cylindrical import InputError, Model
-from monai_cylindrical.training.run import make_trainer
+from monai_cylindrical.bundle_support.training import make_trainer
 from tests.fixtures import format_1, format_2, format_3
 from tests.tiny import phantom, worst_dice
 

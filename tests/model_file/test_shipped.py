@@ -5,12 +5,12 @@ import pytest
 import torch
 
 from monai_cylindrical import Model, copy_bundle, read_scan
+from monai_cylindrical.bundle_support.metadata import bundle_classes
+from monai_cylindrical.bundle_support.training import make_trainer
 from monai_cylindrical.classes import parse_classes
 from monai_cylindrical.datasets.labels import read_case
 from monai_cylindrical.model_file.shipped import model_path, shipped_bundle
-from monai_cylindrical.packing.metadata import bundle_classes
 from monai_cylindrical.scan import Scan, bounding_box
-from monai_cylindrical.training.run import make_trainer
 from tests.bundles import run
 from tests.tiny import ORIENTATIONS, reordered, worst_dice
 

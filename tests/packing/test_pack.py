@@ -5,9 +5,9 @@ import pytest
 from monai.bundle import ConfigParser
 
 from monai_cylindrical import InputError, Model, copy_bundle, pack
+from monai_cylindrical.bundle_support.metadata import bundle_classes, describe, read_metadata, refresh_metadata
 from monai_cylindrical.cli import main
 from monai_cylindrical.model_file.shipped import shipped_bundle
-from monai_cylindrical.packing.metadata import bundle_classes, describe, read_metadata, refresh_metadata
 from tests.bundles import run
 from tests.tiny import RECIPE
 

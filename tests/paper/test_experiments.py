@@ -1,11 +1,11 @@
 import pytest
 import torch
 
-from monai_cylindrical.configs.building import build_part
+from monai_cylindrical.bundle_support.configs import build_part
+from monai_cylindrical.bundle_support.training import make_trainer, train
 from monai_cylindrical.paper.experiments import experiments
 from monai_cylindrical.phantom import CLASSES
 from monai_cylindrical.training.recipe import Recipe
-from monai_cylindrical.training.run import make_trainer, train
 
 
 @pytest.mark.parametrize("name", [name for name in experiments() if name != "default" and "mined" not in name])

@@ -3,10 +3,10 @@
 import pytest
 from nibabel.affines import from_matvec
 
+from monai_cylindrical.bundle_support.training import train
 from monai_cylindrical.paper.experiments import experiments
 from monai_cylindrical.phantom import CLASSES
 from monai_cylindrical.scan import Scan
-from monai_cylindrical.training.run import train
 from tests.tiny import phantom, save_case, worst_dice
 
 SCAN, TRUTH = phantom()

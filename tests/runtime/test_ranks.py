@@ -13,7 +13,8 @@ from tests.stand_in import save_blocks
 SCRIPT = """
 import json, os, sys
 from pathlib import Path
-from monai_cylindrical import InputError, ScansFailedError, cli, commands, segment
+from monai_cylindrical import InputError, ScansFailedError, cli, segment
+from monai_cylindrical.bundle_support import commands
 from tests.stand_in import Threshold
 
 folder, model, told = Path(sys.argv[1]), Threshold(), {}
@@ -27,7 +28,7 @@ except ScansFailedError as error:
     told["statuses"], told["failure"] = [scan.status for scan in error.run.scans], str(error)
 told["python"], model.seen = [path.name for path in model.seen], []
 
-commands.load_model = lambda *_: model
+commands.load_segmenter = lambda *_: model
 cli.main(["segment", str(folder / "in/3.nii"), "-o", str(folder / "one")])
 told["command"] = [path.name for path in model.seen]
 (folder / f"{os.environ['RANK']}.json").write_text(json.dumps(told))

@@ -12,5 +12,5 @@ def project(tmp_path, monkeypatch):
     project = start_project(tmp_path / "app", classes="left kidney, right kidney")
     project.model_path.parent.mkdir()
     project.model_path.write_text("first")
-    monkeypatch.setattr(predictions, "load_model", lambda *_: Threshold())
+    monkeypatch.setattr(predictions, "load_segmenter", lambda *_: Threshold())
     return project

@@ -1,8 +1,8 @@
 import pytest
 
+from monai_cylindrical.bundle_support.training import make_trainer
 from monai_cylindrical.model import Model
 from monai_cylindrical.phantom import CLASSES
-from monai_cylindrical.training.run import make_trainer
 from tests.tiny import RECIPE
 
 

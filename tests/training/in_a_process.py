@@ -7,8 +7,8 @@ import sys
 import torch
 from ignite.engine import Events
 
+from monai_cylindrical.bundle_support.training import make_trainer
 from monai_cylindrical.phantom import CLASSES
-from monai_cylindrical.training.run import make_trainer
 from tests.tiny import RECIPE
 
 if __name__ == "__main__":

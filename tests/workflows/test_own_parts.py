@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from monai_cylindrical import InputError, Model, pack, read_scan, segment
+from monai_cylindrical.bundle_support.training import train
 from monai_cylindrical.model_file.file import ModelFile
-from monai_cylindrical.training.run import train
 from tests.bundles import refusal, run, voxels
 from tests.tiny import RECIPE, phantom, worst_dice
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from monai_cylindrical import segment
-from monai_cylindrical.packing.carrying import set_entries
+from monai_cylindrical.bundle_support.editing import set_entries
 from tests.bundles import refusal, run, voxels
 from tests.tiny import ORIENTATIONS, phantom, reordered, worst_dice
 

@@ -7,13 +7,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from monai_cylindrical.bundle_support.carrying import carry_own_parts
+from monai_cylindrical.bundle_support.editing import set_entries
+from monai_cylindrical.bundle_support.metadata import Metadata, describe, refresh_metadata, write_metadata
 from monai_cylindrical.classes import Classes
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.io.appearance import one_line
 from monai_cylindrical.model_file.file import ModelFile
 from monai_cylindrical.model_file.shipped import check_configs_are_current, is_shipped_name, model_path, shipped_bundle
-from monai_cylindrical.packing.carrying import carry_own_parts, set_entries
-from monai_cylindrical.packing.metadata import Metadata, describe, refresh_metadata, write_metadata
 from monai_cylindrical.scan import Modality
 
 logger = logging.getLogger(__name__)
@@ -122,3 +123,7 @@ def _model_card(metadata: Metadata, classes: Classes) -> str:
         f"- Intended use: {metadata['intended_use']}",
     ]
     return "\n".join(lines) + "\n"
+
+
+def upgrade_configs(bundle: Path) -> None:
+    """Give a bundle of version 0.1.0 today's configs, in place. One that has them already is left as it is."""

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from monai.bundle import ConfigParser
 
-from monai_cylindrical.configs.building import build_part, import_from, read_config, refuse_unused, set_value
+from monai_cylindrical.bundle_support.configs import build_part, import_from, read_config, refuse_unused, set_value
 from monai_cylindrical.datasets.labelling import Labelling
 from monai_cylindrical.datasets.layouts import Source
 from monai_cylindrical.errors import InputError

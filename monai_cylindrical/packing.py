@@ -3,8 +3,8 @@
 import argparse
 from pathlib import Path
 
+from monai_cylindrical.bundle_support.metadata import refresh_metadata
 from monai_cylindrical.errors import exit_on_input_error
-from monai_cylindrical.packing.metadata import refresh_metadata
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("bundle", type=Path)

@@ -9,8 +9,10 @@ if TYPE_CHECKING:
     from monai_cylindrical.batch.segmenter import Segmenter
 
 
-def load_segmenter(given: str | Path | None, device: str | None) -> "Segmenter":
+def load_segmenter(given: "str | Path | Segmenter | None", device: str | None = None) -> "Segmenter":
     """The model alone, without MONAI, unless it is in a bundle whose inference config has been edited."""
+    if not isinstance(given, str | Path | None):
+        return given
     if (bundle := bundle_at(given)) and _settings(bundle) != _settings(shipped_bundle()):
         check_configs_are_current(bundle)
         from monai_cylindrical.workflows.steps import load_steps

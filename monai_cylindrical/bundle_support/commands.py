@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any, Literal
 
 from monai_cylindrical.batch.run import segment_scans
-from monai_cylindrical.batch.segmenter import Segmenter, load_model, with_only
+from monai_cylindrical.batch.segmenter import Segmenter, with_only
+from monai_cylindrical.bundle_support.loading import load_segmenter
 from monai_cylindrical.datasets.layouts import Source
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.reports.results import Run
@@ -55,7 +56,7 @@ def segment(
     optional = [kind for kind, is_wanted in wanted.items() if is_wanted]
 
     def load() -> Segmenter:
-        return with_only(load_model(model, Ranks().device(device)), classes)
+        return with_only(load_segmenter(model, Ranks().device(device)), classes)
 
     return segment_scans(paths, Path(output_dir), load, optional, with_tags=dicom_tags)
 
@@ -90,7 +91,7 @@ def evaluate(
     from monai_cylindrical.batch.evaluation import score_data_set  # its metrics are MONAI's, which is slow to import
 
     def load() -> Segmenter:
-        return load_model(model, Ranks().device(device))
+        return load_segmenter(model, Ranks().device(device))
 
     scored = load if predictions is None else Path(predictions)
     return score_data_set(dataset_dir, Path(output_dir), scored, classes, other_labels)

@@ -1,21 +1,19 @@
 """Putting the transforms and the network that a model was trained with into its bundle's configs."""
 
 import json
-import re
 import shutil
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import yaml
 
+from monai_cylindrical.bundle_support.editing import set_entries
 from monai_cylindrical.errors import InputError, naming
 from monai_cylindrical.model_file.description import Description
 
 
 def carry_own_parts(model: Path, description: Description, bundle: Path) -> None:
     """They come from the run's folder, since a model file holds nothing that could be run."""
-    from monai_cylindrical.configs.own_parts import STEPS_FILE, OwnParts, needs_folder  # it imports MONAI
+    from monai_cylindrical.bundle_support.own_parts import STEPS_FILE, OwnParts, needs_folder  # it imports MONAI
 
     run = model.parent.parent if model.parent.name == "earlier" else model.parent
     saved = needs_folder(run, description.needs)
@@ -38,13 +36,3 @@ def carry_own_parts(model: Path, description: Description, bundle: Path) -> None
     (bundle / "configs" / "infer.json").write_text(
         json.dumps(yaml.safe_load((bundle / "configs" / "inference.yaml").read_bytes()), indent=2)
     )
-
-
-def set_entries(path: Path, entries: Mapping[str, Any]) -> None:
-    """Replace the line of each top-level id that is given a value, and keep the file's comments."""
-    lines = path.read_text(encoding="utf-8").splitlines(keepends=True)
-    for name, value in entries.items():
-        if value:
-            [at] = [index for index, line in enumerate(lines) if re.match(rf"{name}:", line)]
-            lines[at] = yaml.safe_dump({name: value}, sort_keys=False, width=120)
-    path.write_text("".join(lines), encoding="utf-8")

@@ -13,7 +13,7 @@ from typing import Any
 import yaml
 from monai.bundle import ConfigComponent, ConfigExpression, ConfigParser, ReferenceResolver
 
-from monai_cylindrical.configs.building import spelled
+from monai_cylindrical.bundle_support.configs import spelled
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.model_file.description import Need
 from monai_cylindrical.runtime.atomic import atomic_path
