@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -11,6 +11,7 @@ from monai.data import MetaTensor
 from monai.inferers import Inferer
 
 from monai_cylindrical.errors import InputError
+from monai_cylindrical.exported import from_torchscript
 from monai_cylindrical.geometry.cylinder import Nest, as_nest
 from monai_cylindrical.geometry.grid import as_box, box_ends
 from monai_cylindrical.model import Model
@@ -21,19 +22,17 @@ from monai_cylindrical.segmentation.prepared import PreparedScan
 from monai_cylindrical.segmentation.search import Search
 from monai_cylindrical.settings import check_flag, overridden
 from monai_cylindrical.transforms.images import (
-    as_checked_scan,
-    as_scan,
     check_on_grid,
     check_shows_in,
-    meta_of,
+    checked_scan,
     one_channel,
+    scan_for_nest,
 )
 from monai_cylindrical.window import AnyWindow, as_window
 
 logger = logging.getLogger(__name__)
 
 Network = Callable[..., torch.Tensor]
-_PREDICTION = "cylindrical_prediction"
 
 
 class CylinderInferer(Inferer):
@@ -46,7 +45,7 @@ class CylinderInferer(Inferer):
             that are given by name change only those.
         every_voxel: classify every voxel, as the paper does, whatever `search` says of coarser lattices.
         output: a channel of probability for the background and each class, or a `Model`'s cleaned label map, which
-            has the voxels that `segment` writes. `prediction_in` then gives its probabilities.
+            has the voxels that `segment` writes. `with_predictions` also gives its probabilities.
     """
 
     def __init__(
@@ -66,7 +65,11 @@ class CylinderInferer(Inferer):
         self.search = search
         self.every_voxel, self.output = check_flag("every_voxel", every_voxel), output
 
-    def __call__(
+    def __call__(self, inputs: torch.Tensor, network: Network, *args: Any, **kwargs: Any) -> MetaTensor:
+        """The arguments are those of `with_predictions`."""
+        return self.with_predictions(inputs, network, *args, **kwargs)[0]
+
+    def with_predictions(
         self,
         inputs: torch.Tensor,
         network: Network,
@@ -74,10 +77,11 @@ class CylinderInferer(Inferer):
         mask: torch.Tensor | None = None,
         box: Sequence[slice] | None = None,
         **kwargs: Any,
-    ) -> MetaTensor:
-        """Outside `mask`, shaped like `inputs`, and `box`, three slices, all is background.
+    ) -> tuple[MetaTensor, list[Prediction]]:
+        """The result, and, if that is a label map, each image's `Prediction` with its probabilities.
 
-        Other arguments go to the network.
+        Outside `mask`, shaped like `inputs`, and `box`, three slices, all is background. Other arguments go to the
+        network.
         """
         if inputs.ndim != 5:
             raise InputError(f"expected images of B x 1 x I x J x K, but the shape is {tuple(inputs.shape)}")
@@ -85,6 +89,7 @@ class CylinderInferer(Inferer):
             raise InputError(f"expected a mask of {tuple(inputs.shape)}, but its shape is {tuple(mask.shape)}")
         if box is not None and (len(box) != 3 or not all(isinstance(edge, slice) for edge in box)):
             raise InputError(f"expected a box of three slices, but got {box!r}")
+        network = from_torchscript(network)
         model = model_in(network)
         nest, window, search = self._settings(model)
 
@@ -93,7 +98,7 @@ class CylinderInferer(Inferer):
 
         results, predictions = [], []
         for index in range(len(inputs)):
-            scan = as_scan(inputs, nest, index) if model is None else _checked_for(model, inputs, index)
+            scan = scan_for_nest(inputs, nest, index) if model is None else _checked_for(model, inputs, index)
             for note in scan.notes:
                 logger.warning("image %d: %s", index, note)
             inside = _inside(scan, mask, index, box)
@@ -108,14 +113,15 @@ class CylinderInferer(Inferer):
         result = MetaTensor(stacked.to(inputs.device))
         if isinstance(inputs, MetaTensor):
             result.copy_meta_from(inputs)
-        if len(predictions) == 1:
-            result.meta[_PREDICTION] = _Attached(predictions[0])
-        return result
+        return result, predictions
 
     def _settings(self, model: Model | None) -> tuple[Nest, AnyWindow | None, Search]:
         if model is None:
             if self.output == "labels":
-                raise InputError("only a Model knows its label ids and how to clean them: ask for probabilities")
+                raise InputError(
+                    "only a Model knows its label ids and how to clean them: ask for probabilities, or put an exported"
+                    " network in an ExportedModel"
+                )
             nest, window, search = as_nest(self.nest), self.window, Search()
         else:
             own = model.description
@@ -126,20 +132,12 @@ class CylinderInferer(Inferer):
         return nest, window, replace(search, coarsest=1) if self.every_voxel else search
 
 
-@dataclass(frozen=True, eq=False)
-class _Attached:
-    """Travels in a tensor's metadata, which MONAI's transforms copy often."""
-
-    prediction: Prediction
-
-    def __deepcopy__(self, memo: dict) -> "_Attached":
-        return self
-
-
-def prediction_in(labels: torch.Tensor) -> Prediction | None:
-    """What stands behind the label map that the inferer gave for a single image, with each class's probability."""
-    attached = meta_of(labels).get(_PREDICTION)
-    return attached.prediction if attached else None
+def infer(inferer: Any, image: torch.Tensor, network: Network) -> tuple[torch.Tensor, Prediction | None]:
+    """Any inferer's result for one 1 x I x J x K image, and the `Prediction` behind it if that is known."""
+    if type(inferer).__call__ is not CylinderInferer.__call__:
+        return inferer(image[None], network)[0], None
+    result, predictions = inferer.with_predictions(image[None], network)
+    return result[0], predictions[0] if predictions else None
 
 
 def model_in(network: object) -> Model | None:
@@ -154,9 +152,9 @@ def model_in(network: object) -> Model | None:
 def _checked_for(model: Model, inputs: torch.Tensor, index: int) -> Scan:
     """As a file would be, unless the model has learnt whatever values the user's own transforms give."""
     if not model.description.needs_scan_transforms:
-        return as_checked_scan(inputs, model.modality, index)
+        return checked_scan(inputs, model.modality, index)
     check_shows_in(model.description.window, one_channel(inputs, index))
-    return as_checked_scan(inputs, None, index)
+    return checked_scan(inputs, None, index)
 
 
 def _inside(scan: Scan, mask: torch.Tensor | None, index: int, box: Sequence[slice] | None) -> np.ndarray | None:

@@ -10,7 +10,6 @@ import torch
 
 from monai_cylindrical.classes import UNLABELLED
 from monai_cylindrical.geometry.cylinder import Nest
-from monai_cylindrical.geometry.poles import PoleDealer
 from monai_cylindrical.geometry.pyramid import Pyramid
 from monai_cylindrical.geometry.randomness import Random
 from monai_cylindrical.geometry.sampling import block_offsets
@@ -29,7 +28,6 @@ class LabelledScan:
 
     Attributes:
         may_have_lesion: by label, whether augmentation may paint a cyst into it.
-        dealer: its pools of poles, once a `RandPoles` has made them.
     """
 
     def __init__(
@@ -48,7 +46,6 @@ class LabelledScan:
         self.mirrored: torch.Tensor | None = None
         self.mirror(mirror_pairs)
         self.may_have_lesion = torch.zeros(256, dtype=torch.bool, device=self.device)
-        self.dealer: PoleDealer | None = None
         self._mistakes = self.block_ijk[:0]
 
     @classmethod
@@ -69,7 +66,7 @@ class LabelledScan:
         return self
 
     def __deepcopy__(self, memo: dict) -> "LabelledScan":
-        """A cache must hand out the one that holds the pools and the mistakes."""
+        """A cache must hand out the one that holds the mistakes, and by which `RandPoles` knows its pools."""
         return self
 
     def mirror(self, pairs: Sequence[tuple[int, int]] | None) -> None:

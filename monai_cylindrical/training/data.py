@@ -21,7 +21,7 @@ from monai_cylindrical.training.pipeline import Data, ScanSteps, TrainingSteps
 from monai_cylindrical.training.survey import Pieces, derive_window, find_pieces, value_ranges
 from monai_cylindrical.transforms.chains import changing_the_image
 from monai_cylindrical.transforms.images import as_labels, one_channel
-from monai_cylindrical.transforms.load import AlreadyRead
+from monai_cylindrical.transforms.load import already_read
 from monai_cylindrical.window import Window
 
 _SCANS_FOR_WINDOW = 5
@@ -74,7 +74,7 @@ def window_for(sources: Sources, modality: Modality, steps: ScanSteps) -> Window
     def ranges(case: Case) -> np.ndarray | None:
         with suppress(InputError):  # `load_scans` reports it, along with every other problem
             scan, labels = read_case(case, sources.classes, modality=modality, **sources.labelling.reading)
-            loaded = steps.load(already_read(case, scan, labels))
+            loaded = load_case(steps, case, scan, labels)
             return value_ranges(one_channel(loaded["image"]).cpu().numpy(), as_labels(loaded["label"]).cpu().numpy())
         return None
 
@@ -99,17 +99,19 @@ def load_scans(
 
     def prepare(scan: Scan, labels: np.ndarray) -> tuple[TrainingScan | None, ScoredScan | None]:
         path = Path(scan.path or "")
-        case = already_read(cases[path], scan, labels)
+        read = cases[path], scan, labels
         with naming(path), one_at_a_time:
             if path in held_out:
-                return None, _scored(validate, case, held_out=True)
-            loaded = train.load(case)
+                return None, _scored(validate, load_case(validate, *read), held_out=True)
+            loaded = load_case(train, *read)
             # Random steps wait until the scans are in order again, so that a seed repeats them.
-            built = validate.build(validate.load(case)) if train.afresh else train.build(loaded)
+            built = validate.build(load_case(validate, *read)) if train.afresh else train.build(loaded)
             ready = TrainingScan(built, find_pieces(built["label"]), loaded if train.afresh else None)
             if path not in scored:
                 return ready, None
-            return ready, _scored(validate, case) if train.afresh else ScoredScan(ready.labelled, _truth(loaded))
+            if train.afresh:
+                return ready, _scored(validate, load_case(validate, *read))
+            return ready, ScoredScan(ready.labelled, _truth(loaded))
 
     reading: dict[str, Any] = sources.labelling.reading | {"modality": modality, "all_classes": all_classes}
     training, validation = load_cases(sources.train, sources.val, sources.classes, prepare, **reading)
@@ -125,14 +127,13 @@ def _threads(steps: ScanSteps) -> int:
     return 1 if steps.afresh or changing_the_image(steps.once) else 2
 
 
-def already_read(case: Case, scan: Scan, labels: np.ndarray) -> Data:
-    """The case, such that our loaders do not read its files again."""
+def load_case(steps: ScanSteps, case: Case, scan: Scan, labels: np.ndarray) -> Data:
+    """A case that has been read, after the steps that run once."""
     label_map = Scan(labels, scan.ras_from_ijk, modality=None)
-    return case | {"image": AlreadyRead.of(case["image"], scan), "label": AlreadyRead.of(case["label"], label_map)}
+    return steps.load(already_read({"label": label_map} | case, steps.once, image=scan, label=label_map))
 
 
-def _scored(validate: ScanSteps, case: Data, *, held_out: bool = False) -> ScoredScan:
-    loaded = validate.load(case)
+def _scored(validate: ScanSteps, loaded: Data, *, held_out: bool = False) -> ScoredScan:
     if held_out and _truth(loaded).min() == UNLABELLED:
         raise InputError("none of its voxels is labelled, so it cannot be validated on")
     return ScoredScan(validate.build(loaded)["label"], _truth(loaded))

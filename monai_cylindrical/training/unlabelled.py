@@ -15,7 +15,7 @@ from monai_cylindrical.io.read import read_scan
 from monai_cylindrical.model import Model
 from monai_cylindrical.sampling.labelled_scan import LabelledScan
 from monai_cylindrical.training import budget
-from monai_cylindrical.training.data import TrainingScan, already_read
+from monai_cylindrical.training.data import TrainingScan, load_case
 from monai_cylindrical.training.pipeline import ScanSteps
 
 logger = logging.getLogger(__name__)
@@ -58,7 +58,7 @@ def model_labelled(
         try:
             scan = read_scan(path, model.modality)
             blank = np.zeros_like(scan.voxels, np.uint8)
-            built = steps.build(steps.load(already_read({"image": path, "label": path}, scan, blank)))
+            built = steps.build(load_case(steps, {"image": path}, scan, blank))
             labelled = like.on(built["label"].prepared, channels[model.predict(built["label"].prepared).labels])
         except InputError as error:
             logger.warning("left out of the unlabelled scans: %s", error)

@@ -2,7 +2,7 @@
 
 from monai_cylindrical.transforms.augment import RandCylindricalTransform, RandCylindricalTransformd
 from monai_cylindrical.transforms.corrections import Correct, Correctd
-from monai_cylindrical.transforms.cylindrical import CylindricalTransform, CylindricalTransformd
+from monai_cylindrical.transforms.cylindrical import CylindricalTransform, CylindricalTransformd, pole_batch
 from monai_cylindrical.transforms.load import LoadLabeld, LoadScan, LoadScand
 from monai_cylindrical.transforms.poles import RandPoles, RandPolesd
 from monai_cylindrical.transforms.pyramid import BuildPyramid, BuildPyramidd
@@ -23,4 +23,5 @@ __all__ = [
     "RandPoles",
     "RandPolesd",
     "RestoreGridd",
+    "pole_batch",
 ]

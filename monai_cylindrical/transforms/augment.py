@@ -1,5 +1,6 @@
 """The cylindrical transform with random augmentation."""
 
+import copy
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
@@ -56,6 +57,7 @@ class RandCylindricalTransform(Randomizable, Transform):
         elif self.block not in (label.block, (1, 1, 1)):
             raise InputError(f"block: the label map was prepared for {label.block}, so leave it out")
         if self.mirror_pairs is not None:
+            label = copy.copy(label)  # other transforms may get the same one from a cache
             label.mirror(self.mirror_pairs)
         patches, labels = self.augmentation(label, pyramid.poles(poles), Random(self._seed, label.device))
         return pyramid.with_meta(patches), shaped_like_block(labels, label.block)
@@ -64,7 +66,8 @@ class RandCylindricalTransform(Randomizable, Transform):
 class RandCylindricalTransformd(Randomizable, MapTransform):
     """`RandCylindricalTransform` in the place of `CylindricalTransformd`. It gets the other arguments.
 
-    The patches replace the image. Augmentation can change a pole's class, so it writes `classes_key` afresh.
+    The patches replace the image, and the label map is dropped. Augmentation can change a pole's class, so it
+    writes `classes_key` afresh.
     """
 
     def __init__(
@@ -94,4 +97,5 @@ class RandCylindricalTransformd(Randomizable, MapTransform):
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
         patches, labels = self.transform(data[self.keys[0]], data[self.label_key], data[self.poles_key])
-        return {**data, self.keys[0]: patches, self.classes_key: labels}
+        others = {key: value for key, value in data.items() if key != self.label_key}
+        return {**others, self.keys[0]: patches, self.classes_key: labels}

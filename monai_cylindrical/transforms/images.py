@@ -12,6 +12,7 @@ from monai.data import MetaTensor
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.geometry.cylinder import Nest
 from monai_cylindrical.geometry.grid import Shape
+from monai_cylindrical.io.in_memory import ras_from_space
 from monai_cylindrical.io.read import scan_from_array
 from monai_cylindrical.scan import Modality, Scan
 from monai_cylindrical.window import AnyWindow, Window
@@ -47,10 +48,15 @@ def ras_affine(image: NdarrayOrTensor, index: int | None = None) -> np.ndarray |
         affine = affine[index or 0]
     if affine.shape != (4, 4) or not np.isfinite(affine).all() or not np.linalg.det(affine):
         raise InputError(f"expected an invertible 4 x 4 affine for each image, but got {affine.tolist()}")
-    return np.diag([-1.0, -1.0, 1.0, 1.0]) @ affine if _own_meta(image, "space", index) == "LPS" else affine
+    return ras_from_space(affine, _own_meta(image, "space", index))
 
 
-def as_scan(image: NdarrayOrTensor, nest: Nest, index: int | None = None) -> Scan:
+def original_ras_affine(image: MetaTensor) -> np.ndarray:
+    """From the indices of the file that an image was loaded from to RAS."""
+    return ras_from_space(np.asarray(image.meta["original_affine"]).reshape(4, 4), _own_meta(image, "space", None))
+
+
+def scan_for_nest(image: NdarrayOrTensor, nest: Nest, index: int | None = None) -> Scan:
     """A nest in millimetres needs the image's affine. Without one, a nest in voxels takes the axes as they are."""
     voxels, affine = one_channel(image, index), ras_affine(image, index)
     if affine is None and nest.voxel_mm:
@@ -60,7 +66,7 @@ def as_scan(image: NdarrayOrTensor, nest: Nest, index: int | None = None) -> Sca
     return Scan(voxels.cpu().numpy(), np.eye(4) if affine is None else affine)
 
 
-def as_checked_scan(image: NdarrayOrTensor, modality: Modality | None, index: int | None = None) -> Scan:
+def checked_scan(image: NdarrayOrTensor, modality: Modality | None, index: int | None = None) -> Scan:
     """An image for a trained model, checked as a file would be."""
     voxels, affine = one_channel(image, index), ras_affine(image, index)
     if affine is None:

@@ -1,6 +1,8 @@
 """The checked readers as MONAI transforms."""
 
+import os
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +11,6 @@ import torch
 from monai.config import KeysCollection
 from monai.data import ImageReader, MetaTensor
 from monai.transforms import LoadImage, LoadImaged, MapTransform, Transform
-from nibabel.affines import apply_affine
 
 from monai_cylindrical.classes import parse_classes
 from monai_cylindrical.datasets.align import align
@@ -17,33 +18,21 @@ from monai_cylindrical.datasets.labelling import Labelling
 from monai_cylindrical.datasets.labels import read_labels
 from monai_cylindrical.errors import InputError, naming
 from monai_cylindrical.io.discover import extension
-from monai_cylindrical.io.itk_formats import ras_from_itk
+from monai_cylindrical.io.in_memory import AnyScan, as_scan, ras_from_space
 from monai_cylindrical.io.read import read_scan, scan_from_array
 from monai_cylindrical.scan import Modality, Scan
 from monai_cylindrical.settings import build, check_modality
-from monai_cylindrical.transforms.images import one_channel, ras_affine
+from monai_cylindrical.transforms.images import meta_of, one_channel, ras_affine
 
 Reader = ImageReader | type[ImageReader] | str
 
 
-class AlreadyRead(str):
-    """A path, with the volume that has been read from it. Our loaders take that, and any other reads the file."""
-
-    scan: Scan
-
-    @classmethod
-    def of(cls, path: object, scan: Scan) -> "AlreadyRead":
-        named = cls(path)
-        named.scan = scan
-        return named
-
-
 class LoadScan(Transform):
-    """Load a path or an `itk` image as a 1 x I x J x K float32 `MetaTensor`, in its own axis order.
+    """From a path or an image in memory to a checked 1 x I x J x K float32 `MetaTensor`, in its own axis order.
 
     Args:
-        reader: a MONAI reader such as `ITKReader`, its class or its name, to read paths with. Such readers misplace
-            some files in silence, so the result is compared with `read_scan`'s wherever that knows the format.
+        reader: a MONAI reader such as `ITKReader`, its class or its name, for a format that `read_scan` does not know,
+            or with a `series_name`. Such readers misplace some files in silence, so `read_scan` reads all others.
         modality: CT or MR, and the other is refused. None accepts values of any kind.
         image_only: false to return the metadata as well, as `LoadImage` does.
     """
@@ -55,45 +44,35 @@ class LoadScan(Transform):
         self.modality = None if modality is None else check_modality(modality)
         self.image_only = image_only
 
-    def __call__(self, source: Any, reader: ImageReader | None = None) -> MetaTensor | tuple[MetaTensor, dict]:
-        if isinstance(source, AlreadyRead) and not (reader or self.reader) and source.scan.modality == self.modality:
-            name, scan = str(source), source.scan
-        elif isinstance(source, str | Path):
-            name, scan = str(source), self._from_path(Path(source).expanduser(), reader or self.reader)
-        elif type(source).__name__.startswith("itkImage"):
-            name, scan = "itk image", self._from_itk(source)
+    def __call__(self, source: AnyScan, reader: ImageReader | None = None) -> MetaTensor | tuple[MetaTensor, dict]:
+        reader = reader or self.reader
+        if reader and isinstance(source, str | os.PathLike):
+            scan = self._read_with(reader, Path(source).expanduser())
         else:
-            raise InputError(f"expected the path of a scan or an itk image, but got {type(source).__name__}")
-        image = _as_meta_tensor(scan.hounsfield(), scan, name)
+            scan = as_scan(source, self.modality)
+        given = meta_of(source) if isinstance(source, MetaTensor) else {}
+        name = str(scan.path or given.get("filename_or_obj", "image"))
+        if self.modality not in (None, scan.modality):  # a `Scan` that was read as something else
+            scan = scan_from_array(scan.hounsfield(), scan.ras_from_ijk, name, modality=self.modality)
+        image = _as_meta_tensor(scan.hounsfield(), scan.ras_from_ijk, "RAS", name)
+        image.meta = given | image.meta | {"notes": "; ".join(scan.notes)}
         return image if self.image_only else (image, image.meta)
 
-    def _from_itk(self, image: Any) -> Scan:
-        import itk
-
-        voxels = itk.array_view_from_image(image).T
-        with naming("itk image"):
-            if image.GetImageDimension() != 3 or image.GetNumberOfComponentsPerPixel() != 1:
-                raise InputError(f"expected one 3D volume, but the shape is {voxels.shape}")
-            direction = itk.array_from_matrix(image.GetDirection())
-            ras_from_ijk = ras_from_itk(direction, tuple(image.GetSpacing()), tuple(image.GetOrigin()))
-        return scan_from_array(voxels, ras_from_ijk, "itk image", modality=self.modality)
-
-    def _from_path(self, path: Path, reader: ImageReader | None) -> Scan:
-        if reader is None:
-            return read_scan(path, self.modality)
-        picks_a_series = path.is_dir() and bool(getattr(reader, "series_name", None))
-        own = None if picks_a_series or (path.is_file() and not extension(path)) else read_scan(path, self.modality)
+    def _read_with(self, reader: ImageReader, path: Path) -> Scan:
+        name = type(reader).__name__
+        is_ours = not getattr(reader, "series_name", None) if path.is_dir() else extension(path) or not path.exists()
         with naming(path):
+            reorders = getattr(reader, "as_closest_canonical", False) or getattr(reader, "reverse_indexing", False)
+            if is_ours and (reorders or not type(reader).__module__.startswith("monai.")):
+                raise InputError(f"we read this format ourselves, so {name} would have no effect: use a transform")
+            if is_ours:
+                return read_scan(path, self.modality)
             try:
                 voxels, meta = reader.get_data(reader.read(str(path)))
             except RuntimeError as error:
-                raise InputError(f"{type(reader).__name__} cannot read it: {error}") from None
-            if meta.get("space", "RAS") != "RAS":
-                raise InputError(f"{type(reader).__name__} must give its affine in RAS: set affine_lps_to_ras=True")
-            scan = scan_from_array(voxels, meta["affine"], str(path), modality=self.modality)
-            if own is not None and not _agree(own, scan):
-                raise InputError(f"{type(reader).__name__} misreads its geometry or values; load it without a reader")
-        return scan
+                raise InputError(f"{name} cannot read it: {error}") from None
+            ras_from_ijk = ras_from_space(meta["affine"], meta.get("space"))
+            return replace(scan_from_array(voxels, ras_from_ijk, str(path), modality=self.modality), path=path)
 
 
 class LoadScand(LoadImaged):
@@ -110,6 +89,15 @@ class LoadScand(LoadImaged):
     ) -> None:
         super().__init__(keys, overwriting=True, allow_missing_keys=allow_missing_keys)
         self._loader = LoadScan(reader, modality=modality, image_only=image_only)  # type: ignore[assignment]
+
+    def __call__(self, data: Mapping[Hashable, Any], reader: ImageReader | None = None) -> dict[Hashable, Any]:
+        """An array's affine may stand beside it, as in `image_meta_dict`, which is how MONAI Deploy passes one."""
+        data = dict(data)
+        for key in self.key_iterator(data):
+            meta = data.get(f"{key}_meta_dict", {})
+            if type(data[key]) in (np.ndarray, torch.Tensor) and "affine" in meta:
+                data[key] = MetaTensor(np.array(data[key]), meta=dict(meta))
+        return super().__call__(data, reader)
 
     def register(self, reader: ImageReader) -> None:
         self._loader.reader = reader  # type: ignore[attr-defined]
@@ -143,25 +131,39 @@ class LoadLabeld(MapTransform):
         if affine is None:
             raise InputError(f"load {self.image_key!r} before its label map, as a MetaTensor")
         scan = Scan(one_channel(image).cpu().numpy(), affine)
-        return {**data, **{key: self._load(data[key], scan) for key in self.key_iterator(data)}}
+        return {**data, **{key: self._load(data[key], scan, image) for key in self.key_iterator(data)}}
 
-    def _load(self, source: Any, scan: Scan) -> MetaTensor:
-        if isinstance(source, AlreadyRead):
-            labels = align(source.scan.voxels, source.scan.ras_from_ijk, scan)
+    def _load(self, source: Any, scan: Scan, image: MetaTensor) -> MetaTensor:
+        if isinstance(source, Scan):
+            labels = align(source.voxels, source.ras_from_ijk, scan)
         else:
             labels = read_labels(source, scan, self.classes, **self.labelling.reading)
-        return _as_meta_tensor(self.labelling.channels(labels, self.classes), scan, str(source))
+        name = str(source if isinstance(source, str | os.PathLike | Mapping) else "label")
+        channels = self.labelling.channels(labels, self.classes)
+        return _as_meta_tensor(channels, image.affine.numpy(), image.meta.get("space", "RAS"), name)
 
 
-def _as_meta_tensor(voxels: np.ndarray, grid: Scan, name: str) -> MetaTensor:
+def already_read(case: Mapping[str, Any], steps: Sequence[Any], **volumes: Scan) -> dict[str, Any]:
+    """The case with volumes in place of their paths, so that no file is read twice.
+
+    A path stays wherever the first of the flat list of `steps` to see its key is not one of our loaders.
+    """
+
+    def takes_a_scan(key: str) -> bool:
+        first = next((step for step in steps if key in getattr(step, "keys", [key])), None)
+        return type(first) is LoadLabeld or (type(first) is LoadScand and not first._loader.reader)  # type: ignore[attr-defined]
+
+    return {**case, **{key: volume for key, volume in volumes.items() if takes_a_scan(key)}}
+
+
+def _as_meta_tensor(voxels: np.ndarray, affine: np.ndarray, space: str, name: str) -> MetaTensor:
     meta = {
-        "affine": torch.tensor(grid.ras_from_ijk),
-        "original_affine": grid.ras_from_ijk.copy(),
+        "affine": torch.tensor(affine),
+        "original_affine": affine.copy(),
         "spatial_shape": np.array(voxels.shape),
         "original_channel_dim": 0,
-        "space": "RAS",
+        "space": space,
         "filename_or_obj": name,
-        "notes": "; ".join(grid.notes),
     }
     return MetaTensor(torch.from_numpy(voxels)[None], meta=meta)
 
@@ -173,14 +175,3 @@ def _instance(reader: Reader) -> ImageReader:
             raise InputError(f"reader: {reader} needs a package that is not installed")
         return found
     return reader() if isinstance(reader, type) else reader
-
-
-def _agree(one: Scan, other: Scan) -> bool:
-    """Whether two readings put the same values in the same places, on a lattice from corner to corner."""
-    axes = (np.linspace(0, n - 1, 12).astype(int) for n in one.voxels.shape)
-    ijk = np.stack(np.meshgrid(*axes), axis=-1).reshape(-1, 3)
-    exact = apply_affine(np.linalg.solve(other.ras_from_ijk, one.ras_from_ijk), ijk)
-    nearest = np.rint(exact).astype(int)
-    if np.abs(exact - nearest).max() > 0.25 or (nearest < 0).any() or (nearest >= other.voxels.shape).any():
-        return False
-    return np.allclose(one.hounsfield(tuple(ijk.T)), other.hounsfield(tuple(nearest.T)), rtol=1e-4, atol=0.01)

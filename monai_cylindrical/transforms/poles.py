@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Mapping
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import torch
 from monai.config import NdarrayOrTensor
@@ -32,17 +33,31 @@ class RandPoles(Randomizable, Transform):
             raise InputError(f"sampler: expected a function from labels to pools of poles, but got {sampler!r}")
         self.sampler, self.mistakes = sampler or BalancedPoles(), check_range("mistakes", mistakes, 0, 0.9)
         self._seed = 0
+        # They are this transform's own, since a cache hands the same scan to every transform and every worker.
+        self._dealers: WeakKeyDictionary[LabelledScan, tuple[PoleSampler, PoleDealer]] = WeakKeyDictionary()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_dealers": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _dealers=WeakKeyDictionary())
+
+    def set_random_state(self, seed: int | None = None, state: Any = None) -> "RandPoles":
+        self._dealers.clear()
+        super().set_random_state(seed, state)
+        return self
 
     def randomize(self, data: Any = None) -> None:
         self._seed = int(self.R.randint(2**31))
 
     def dealer(self, scan: LabelledScan) -> PoleDealer:
-        """The scan's pools. They are made once, and kept with it."""
-        if scan.dealer is None:
+        """The scan's pools. They are made once for each seed and sampler."""
+        if scan not in self._dealers or self._dealers[scan][0] is not self.sampler:
             self.randomize()
             random = Random(self._seed, scan.device)
-            scan.dealer = PoleDealer(self.sampler(scan.labels, scan.prepared.image, random), random)
-        return scan.dealer
+            pools = self.sampler(scan.labels, scan.prepared.image, random)
+            self._dealers[scan] = self.sampler, PoleDealer(pools, random)
+        return self._dealers[scan][1]
 
     def __call__(self, label: NdarrayOrTensor | LabelledScan) -> torch.Tensor:
         self.randomize()

@@ -15,7 +15,7 @@ from monai_cylindrical.geometry.cylinder import Nest, as_nest
 from monai_cylindrical.sampling.augmentation import Augmentation
 from monai_cylindrical.sampling.labelled_scan import Augmenter, LabelledScan, NoAugmentation
 from monai_cylindrical.segmentation.prepared import PreparedScan
-from monai_cylindrical.transforms.images import as_labels, as_poles, as_scan, check_on_grid, meta_of, plain
+from monai_cylindrical.transforms.images import as_labels, as_poles, check_on_grid, meta_of, plain, scan_for_nest
 from monai_cylindrical.window import AnyWindow, as_window
 
 GivenNest = Nest | Mapping[str, Any] | None
@@ -49,11 +49,18 @@ class ImagePyramid:
             return patches
         return MetaTensor(patches, meta=deepcopy(self.meta), applied_operations=deepcopy(self.applied_operations))
 
+    def check_fits(self, label: NdarrayOrTensor) -> None:
+        """Refuse a label map that is not on the image's own grid, where its poles would mean other places."""
+        grid = self.prepared.grid
+        try:
+            check_on_grid("label map", label, grid.scan_shape, grid.ras_from_ijk @ grid.ijk_from_scan)
+        except InputError as error:
+            raise InputError(f"{error}: load it with LoadLabeld, and turn or crop it along with the image") from None
+
     def labelled(self, label: NdarrayOrTensor, block: tuple[int, ...], augmentation: Augmenter) -> LabelledScan:
         """With a label map of the image, on the working grid."""
-        grid, nest = self.prepared.grid, self.prepared.sampler.nest
-        check_on_grid("label map", label, grid.scan_shape, grid.ras_from_ijk @ grid.ijk_from_scan)
-        channels = as_labels(label).cpu().numpy()
+        self.check_fits(label)
+        nest, channels = self.prepared.sampler.nest, as_labels(label).cpu().numpy()
         return LabelledScan.of(self.prepared, channels, block, reach_ijk=augmentation.reach_ijk(nest, block)[1])
 
 
@@ -91,7 +98,7 @@ class BuildPyramid(Transform):
             return image
         augmentation = self.augmentation or (Augmentation() if self.window else NoAugmentation())
         reach_ijk, device = augmentation.reach_ijk(self.nest, self.block)[0], self.device or plain(image).device
-        prepared = PreparedScan.of(as_scan(image, self.nest), self.nest, self.window, device, reach_ijk)
+        prepared = PreparedScan.of(scan_for_nest(image, self.nest), self.nest, self.window, device, reach_ijk)
         return ImagePyramid(prepared, deepcopy(meta_of(image)), deepcopy(getattr(image, "applied_operations", [])))
 
 

@@ -11,7 +11,7 @@ from monai.transforms import MapTransform
 
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.geometry.grid import labels_on_grid
-from monai_cylindrical.transforms.images import as_labels, check_place_is_known, ras_affine
+from monai_cylindrical.transforms.images import as_labels, check_place_is_known, original_ras_affine, ras_affine
 
 
 class RestoreGridd(MapTransform):
@@ -26,16 +26,17 @@ class RestoreGridd(MapTransform):
         self.image_key = image_key
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
-        image = data[self.image_key]
-        check_place_is_known(image)
-        return {**data, **{key: _restored(data[key], image) for key in self.key_iterator(data)}}
+        # MONAI Deploy takes the image away, but the inferer has copied its metadata.
+        images = {key: data.get(self.image_key, data[key]) for key in self.key_iterator(data)}
+        return {**data, **{key: _restored(data[key], image) for key, image in images.items()}}
 
 
 def _restored(pred: Any, image: MetaTensor) -> MetaTensor:
+    check_place_is_known(image)
     if len(pred) != 1:
         raise InputError(f"expected one channel of label ids, but got {len(pred)}: add AsDiscreted with argmax")
     labels, affine = as_labels(pred).cpu().numpy(), ras_affine(pred)
-    original, shape = np.asarray(image.meta["original_affine"]), tuple(map(int, image.meta["spatial_shape"]))
+    original, shape = original_ras_affine(image), tuple(map(int, np.ravel(image.meta["spatial_shape"])))
     if affine is None or "original_affine" not in pred.meta:
         # A bare array may be on the image's grid or on the file's, so the two must be the same.
         affine = np.asarray(ras_affine(image))
@@ -44,4 +45,5 @@ def _restored(pred: Any, image: MetaTensor) -> MetaTensor:
     label_from_file = np.linalg.solve(np.asarray(affine), original)
     if labels.shape != shape or not np.allclose(label_from_file, np.eye(4), atol=1e-4):
         labels = labels_on_grid(labels, label_from_file, shape)
-    return MetaTensor(torch.from_numpy(labels)[None], meta=image.meta | {"affine": torch.from_numpy(original.copy())})
+    in_own_space = torch.tensor(np.asarray(image.meta["original_affine"]).reshape(4, 4))
+    return MetaTensor(torch.from_numpy(labels)[None], meta=image.meta | {"affine": in_own_space})

@@ -25,7 +25,7 @@ from monai_cylindrical.bundle_support.own_parts import own_code
 from monai_cylindrical.bundle_support.running import running_config
 from monai_cylindrical.classes import Classes
 from monai_cylindrical.errors import InputError
-from monai_cylindrical.inferer import model_in, prediction_in
+from monai_cylindrical.inferer import infer, model_in
 from monai_cylindrical.runtime.device import choose_device
 from monai_cylindrical.runtime.ranks import Ranks
 from monai_cylindrical.scan import Modality, Scan
@@ -33,8 +33,8 @@ from monai_cylindrical.segmentation.prediction import Prediction, Region
 from monai_cylindrical.segmentation.regridding import with_labels
 from monai_cylindrical.transforms import RestoreGridd
 from monai_cylindrical.transforms.chains import Step, as_steps, run_steps, transform_of
-from monai_cylindrical.transforms.images import check_place_is_known, plain, ras_affine
-from monai_cylindrical.transforms.load import AlreadyRead
+from monai_cylindrical.transforms.images import check_place_is_known, original_ras_affine, plain, ras_affine
+from monai_cylindrical.transforms.load import already_read
 from monai_cylindrical.workflows import models
 
 logger = logging.getLogger(__name__)
@@ -87,12 +87,13 @@ class Steps:
 
     def predict(self, scan: Scan) -> Prediction:
         further = self._further.get(Path(scan.path or ""), {})
-        data = run_steps(self.preprocessing, further | {"image": AlreadyRead.of(scan.path, scan)})
+        case = already_read(further | {"image": str(scan.path)}, self.preprocessing, image=scan)
+        data = run_steps(self.preprocessing, case)
         image = data["image"]
         _check_loaded_rightly(image, scan)
         with torch.no_grad():
-            pred = self.inferer(image[None], self.network)[0]
-        found = prediction_in(pred) or self._from_probabilities(pred)
+            pred, found = infer(self.inferer, image, self.network)
+        found = found or self._from_probabilities(pred)
         restored = run_steps([*self.postprocessing, RestoreGridd("pred")], data | {"pred": pred})["pred"]
         labels = plain(restored)[0].numpy()
         image_from_scan = np.linalg.solve(np.asarray(ras_affine(image)), scan.ras_from_ijk)
@@ -166,7 +167,7 @@ def _check_loaded_rightly(image: Any, scan: Scan) -> None:
         raise InputError("preprocessing must give the image as a MetaTensor with its channel first, as LoadScand does")
     check_place_is_known(image)
     same_shape = tuple(map(int, image.meta["spatial_shape"])) == scan.voxels.shape
-    if not same_shape or not np.allclose(image.meta["original_affine"], scan.ras_from_ijk, atol=0.01):
+    if not same_shape or not np.allclose(original_ras_affine(image), scan.ras_from_ijk, atol=0.01):
         raise InputError("the config's loader puts its voxels in other places than its header does: use LoadScand")
 
 

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 import torch
@@ -7,7 +9,7 @@ from monai.utils import set_determinism
 
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.geometry.cylinder import algorithm_1
-from monai_cylindrical.geometry.poles import SlicePoles
+from monai_cylindrical.geometry.poles import Pool, SlicePoles
 from monai_cylindrical.sampling.augmentation import Augmentation
 from monai_cylindrical.transforms import (
     BuildPyramid,
@@ -150,6 +152,55 @@ def test_workers_draw_different_poles_and_repeat_with_the_seed():
     assert first[0]["image"].meta["patient"] == ["p0", "p0"]
     assert not torch.equal(first[0]["poles"], first[1]["poles"])
     assert all(torch.equal(one["image"], other["image"]) for one, other in zip(first, again, strict=True))
+
+
+def built():
+    return BuildPyramidd("image", NEST, WINDOW, label_key="label")(case())
+
+
+def test_poles_follow_their_seed_whatever_was_drawn_from_the_cached_scan_before():
+    cached, transform = built(), RandPolesd("label", 12)
+    first, other, again = (transform.set_random_state(seed)(cached)["poles"] for seed in (1, 2, 1))
+    assert torch.equal(first, again) and not torch.equal(first, other)
+    assert torch.equal(other, RandPolesd("label", 12).set_random_state(2)(built())["poles"])
+    assert torch.equal(other, pickle.loads(pickle.dumps(transform)).set_random_state(2)(cached)["poles"])
+
+
+def test_each_transform_follows_its_own_sampler_on_a_cached_scan_and_calls_it_once():
+    cached, calls = built(), []
+
+    def only(label):
+        def sampler(labels, image, random):
+            calls.append(label)
+            return [Pool((labels == label).nonzero(), 1)]
+
+        return RandPolesd("label", 5, sampler)
+
+    transforms = [only(1), only(2)]
+    assert [set(each(cached)["pole_labels"].tolist()) for each in transforms * 2] == [{1}, {2}, {1}, {2}]
+    assert calls == [1, 2]
+
+
+def test_workers_draw_different_poles_from_pools_that_were_made_before_them():
+    transform = Compose([RandPolesd("label", 12), CylindricalTransformd("image")])
+    dataset = Dataset([built()] * 2, transform)
+    dataset[0]
+    loader = DataLoader(dataset, num_workers=2)
+    assert len({str(batch["poles"].tolist()) for _ in range(2) for batch in loader}) == 4
+
+
+def test_one_transform_s_mirroring_does_not_reach_another_through_the_cache():
+    cached, mirror = built(), dict.fromkeys(vars(Augmentation()), 0) | {"mirror": 1}
+    cached["poles"] = (cached["label"].labels == 1).nonzero()[:1]
+    for pairs, expected in (([(1, 2)], [2]), (None, [1])):
+        transform = RandCylindricalTransformd("image", augmentation=mirror, mirror_pairs=pairs)
+        assert transform(cached)["pole_labels"].tolist() == expected
+
+
+def test_poles_from_a_label_map_in_another_axis_order_are_refused():
+    drawn = RandPolesd("label", 4)(Flipd("label", 0)(case()))
+    with pytest.raises(InputError, match="affine differs: load it with LoadLabeld"):
+        CylindricalTransformd("image", NEST, WINDOW)(drawn)
 
 
 def test_a_label_map_in_another_space_is_compared_by_its_place_in_the_patient():

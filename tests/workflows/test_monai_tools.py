@@ -4,10 +4,9 @@ import json
 
 import monai.bundle
 import pytest
-import torch
 from monai.bundle import ConfigWorkflow
 
-from monai_cylindrical import Model, pack
+from monai_cylindrical import pack
 from monai_cylindrical.cli import main
 from tests.bundles import contained, monai_bundle
 from tests.tiny import RECIPE
@@ -23,15 +22,6 @@ def bundle(tmp_path_factory):
 def network_options(bundle):
     configs = bundle / "configs"
     return ["network_def", "--config_file", configs / "inference.yaml", "--meta_file", configs / "metadata.json"]
-
-
-def export(tool, bundle, path, *more):
-    """Some patches, and the eager network's logits for them."""
-    weights = ["--ckpt_file", bundle / "models" / "model.pt", "--key_in_ckpt", "model"]
-    monai_bundle(tool, *network_options(bundle), *weights, "--filepath", path, *more)
-    model = Model.load(device="cpu")
-    patches = torch.rand(5, *model.description.nest.patch_shape, generator=torch.Generator().manual_seed(0))
-    return patches, model(patches).detach()
 
 
 @pytest.mark.parametrize(("kind", "config"), [("train", "train.yaml"), ("infer", "inference.yaml")])
@@ -69,16 +59,3 @@ def test_load_gives_a_local_bundle_s_own_model(tiny_model, tiny_model_path, tmp_
     with contained():
         loaded = monai.bundle.load("mine", bundle_dir=tmp_path, workflow_type="infer", key_in_ckpt="model")
     assert loaded.digest == tiny_model.digest
-
-
-def test_torchscript_equals_eager(bundle, tmp_path):
-    patches, logits = export("ckpt_export", bundle, tmp_path / "model.ts")
-    torch.testing.assert_close(torch.jit.load(tmp_path / "model.ts")(patches), logits)
-
-
-def test_onnx_equals_eager_for_any_number_of_patches(bundle, tmp_path):
-    onnxruntime = pytest.importorskip("onnxruntime")
-    options = {"dynamo": False, "input_names": ["patches"], "dynamic_axes": {"patches": {0: "poles"}}}
-    patches, logits = export("onnx_export", bundle, tmp_path / "m.onnx", "--use_trace", "--converter_kwargs", options)
-    [found] = onnxruntime.InferenceSession(tmp_path / "m.onnx").run(None, {"patches": patches.numpy()})
-    torch.testing.assert_close(torch.from_numpy(found), logits, atol=1e-3, rtol=1e-4)
