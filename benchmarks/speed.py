@@ -1,4 +1,4 @@
-"""The time and memory of segmenting, or with --training of training: python -m benchmarks.speed --data DATA"""
+"""The time and memory of segmenting: python -m benchmarks.speed --data DATA"""
 
 import gzip
 import sys
@@ -15,7 +15,7 @@ from isal import igzip
 
 from benchmarks.fresh import in_fresh_process
 from benchmarks.tasks import CLASSES, find_cases
-from benchmarks.timed import segment_seconds, training_pace
+from benchmarks.timed import segment_seconds
 from benchmarks.trials import print_table, trial_parser
 from benchmarks.usage import THREADS, measure
 from monai_cylindrical.datasets.labels import read_case
@@ -23,7 +23,6 @@ from monai_cylindrical.model_file.shipped import model_path
 from monai_cylindrical.scan import Scan, bounding_box
 
 _USUAL_SLICES, _LONG_SLICES = 100, 1000
-_COPIES = 10
 Row = list[object]
 
 
@@ -76,26 +75,6 @@ def long_scan_rows(scan: Path, model: Path | None, folder: Path, threads: int) -
     yield [f"{size}, whole process, command line", usage.seconds, None, usage.peak_gb, "2"]
 
 
-def training_rows(data: Path, folder: Path, threads: int, epochs: int) -> Iterator[Row]:
-    cases, val, first_pace = find_cases(data, "train"), find_cases(data, "val"), None
-    for copies, target_gb in ((1, "4"), (_COPIES, "6")):
-        linked = [
-            {kind: _link(path, folder / f"{copies}" / kind / f"copy{copy}of{n}.nii.gz") for kind, path in case.items()}
-            for copy in range(copies)
-            for n, case in enumerate(cases)
-        ]
-        arguments = linked, val, CLASSES["kidneys"], folder / f"run{copies}", epochs
-        (reading, pace), usage = in_fresh_process(training_pace, *arguments, threads=threads)
-        yield [len(linked), reading, pace, first_pace and f"{first_pace:.3f}", usage.peak_gb, target_gb]
-        first_pace = pace
-
-
-def _link(source: str, link: Path) -> str:
-    link.parent.mkdir(parents=True, exist_ok=True)
-    link.symlink_to(source)
-    return str(link)
-
-
 def _command_line(scan: Path, model: Path | None, output: Path) -> list:
     return ["-m", "monai_cylindrical", "segment", scan, "-o", output, *_option("--model", model)]
 
@@ -118,18 +97,12 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=THREADS)
     parser.add_argument("--repeats", type=int, default=3, help="the median is shown")
     parser.add_argument("--long-slices", type=int, default=_LONG_SLICES, help="of the long scan; 0 leaves it out")
-    parser.add_argument("--training", action="store_true", help=f"train on the scans, and on {_COPIES} copies of them")
-    parser.add_argument("--epochs", type=int, default=10, help="of each training run")
     options = parser.parse_args()
     if options.device not in (None, "cpu"):
         parser.error("these targets are for the CPU")
     model, threads = options.model and model_path(options.model).resolve(), options.threads
     with TemporaryDirectory() as name:
         folder = Path(name)
-        if options.training:
-            rows = list(training_rows(options.data, folder, threads, options.epochs))
-            print_table(["Scans", "Reading, s", "Steps a second", "Target", "Peak memory, GB", "At most"], rows)
-            return
         scan, labels = read_case(find_cases(options.data, options.split)[0], CLASSES["kidneys"])
         kidneys, last = bounding_box(labels)[2], labels.shape[2] - 1
         span = min(_USUAL_SLICES - 1, last)

@@ -6,7 +6,6 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Callable
-from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -19,7 +18,6 @@ from benchmarks.compare.runs import ALL_SCANS, Result, Run
 from benchmarks.fresh import T, in_fresh_process
 from benchmarks.tasks import CLASSES, dice_by_class, find_cases, with_few_slices
 from benchmarks.usage import ROOT, Usage
-from monai_cylindrical.errors import InputError
 from monai_cylindrical.io.discover import scan_name
 from monai_cylindrical.io.read import read_scan
 
@@ -42,14 +40,6 @@ def conduct(run: Run, data: Path, work: Path) -> Result:
         commit=commit,
         **_score(run, job, data),
     )
-
-
-def rescore(run: Run, result: Result, data: Path, work: Path) -> Result:
-    """With the model that `conduct` left."""
-    job = _job_without_scans(run, work.resolve() / run.name)
-    if not job.model_path.exists():
-        raise InputError(f"{job.model_path} is gone: delete that run's stored result to train it again")
-    return replace(result, **_score(run, job, data))
 
 
 def _score(run: Run, job: Job, data: Path) -> dict[str, Any]:
@@ -82,12 +72,8 @@ def make_job(run: Run, data: Path, folder: Path) -> Job:
     val = find_cases(data, "val", run.task) if run.scans == ALL_SCANS else []
     if sparse:
         train, val = (with_few_slices(cases, classes, folder / "slices") for cases in (train, val))
-    return replace(_job_without_scans(run, folder), train=train, val=val)
-
-
-def _job_without_scans(run: Run, folder: Path) -> Job:
-    sparse, modality = run.labels == "slices", "MR" if run.task == "mr" else "CT"
-    return Job([], [], CLASSES[run.task], sparse, run.minutes, run.seed, run.settings, folder, modality)
+    modality = "MR" if run.task == "mr" else "CT"
+    return Job(train, val, classes, sparse, run.minutes, run.seed, run.settings, folder, modality)
 
 
 def _processor() -> str:

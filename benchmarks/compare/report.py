@@ -8,7 +8,6 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from benchmarks.compare.methods import METHODS, OURS
-from benchmarks.compare.plan import whole_plan
 from benchmarks.compare.runs import Run
 from benchmarks.compare.tables import Results, organs_table, runs_table, seeds_of
 from benchmarks.trials import print_table
@@ -25,10 +24,10 @@ def write_report(stored: Results, folder: Path) -> Path:
         if run == replace(run, split="test", threads=THREADS, overrides={})
     }
     runs = sorted(
-        [*whole_plan(results), *results],
+        results,
         key=lambda run: (run.task, run.labels, -run.scans, run.minutes, list(METHODS).index(run.method)),
     )
-    tables = {"All runs": runs_table(runs, results), "Eight organs": organs_table(results)}
+    tables = {"All runs": runs_table({run: results[run] for run in runs}), "Eight organs": organs_table(results)}
     folder.mkdir(parents=True, exist_ok=True)
     plot(results).savefig(folder / f"{_NAME}.png", dpi=120)
     page = folder / f"{_NAME}.md"

@@ -1,6 +1,6 @@
 """The comparison's tables, from stored results."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from statistics import fmean, median
 
@@ -8,7 +8,6 @@ from benchmarks.compare.methods import METHODS
 from benchmarks.compare.runs import ALL_SCANS, Result, Run
 from benchmarks.tasks import CLASSES, LABELLED_SLICES
 
-NOT_RUN = "not run"
 Results = Mapping[Run, Result]
 Table = tuple[list[str], list[list[object]]]
 
@@ -23,28 +22,26 @@ def mean_dice(run: Run, results: Results, name: str | None = None) -> float | No
     return fmean(scores) if scores else None
 
 
-def runs_table(runs: Iterable[Run], results: Results) -> Table:
+def runs_table(results: Results) -> Table:
     """A row for each run, with its seeds together."""
     headings = ["Method", "Trained on", "Minutes", "Mean Dice", "Worst", "Steps", "Training, s", "Training, GB"]
     headings += ["Processor"]
     rows = []
-    for run in dict.fromkeys(replace(run, seed=0) for run in runs):
+    for run in dict.fromkeys(replace(run, seed=0) for run in results):
         slices = f", {LABELLED_SLICES} slices each" * (run.labels == "slices")
         scans = "all scans" if run.scans == ALL_SCANS else f"{run.scans} scan{'s' * (run.scans > 1)}"
         row = [METHODS[run.method].title, f"{run.task}, {scans}{slices}"]
-        row += [f"{run.minutes:g}", *_figures(seeds_of(run, results))]
-        rows.append(row + [None] * (len(headings) - len(row)))
+        rows.append([*row, f"{run.minutes:g}", *_figures(seeds_of(run, results))])
     return headings, rows
 
 
-def segmenting_table(runs: Iterable[Run], results: Results) -> Table:
+def segmenting_table(results: Results) -> Table:
     """Its seconds are comparable only if one command timed them, so the report leaves it out."""
     rows: list[list[object]] = [
-        [run.name, f"{median(results[run].scan_seconds):.2f}", f"{results[run].segmenting_gb:.2f}", results[run].timed]
-        for run in runs
-        if run in results
+        [run.name, f"{median(result.scan_seconds):.2f}", f"{result.segmenting_gb:.2f}"]
+        for run, result in results.items()
     ]
-    return ["Run", "Seconds a scan", "Segmenting, GB", "Timed"], rows
+    return ["Run", "Seconds a scan", "Segmenting, GB"], rows
 
 
 def organs_table(results: Results) -> Table:
@@ -57,8 +54,6 @@ def organs_table(results: Results) -> Table:
 
 
 def _figures(seeds: list[Result]) -> list[object]:
-    if not seeds:
-        return [NOT_RUN]
     means = [result.mean_dice for result in seeds]
     spread = f" ({min(means):.3f} to {max(means):.3f}, {len(means)} seeds)" * (len(means) > 1)
     return [

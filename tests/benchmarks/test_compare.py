@@ -1,4 +1,3 @@
-import itertools
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +9,6 @@ from benchmarks.compare import monai_peers, stages
 from benchmarks.compare.conduct import make_job
 from benchmarks.compare.methods import METHODS, OURS, MonaiSettings
 from benchmarks.compare.patches import PatchSource
-from benchmarks.compare.plan import whole_plan
 from benchmarks.compare.report import write_report
 from benchmarks.compare.runs import Result, Run, load_results, save_result
 from benchmarks.compare.volumes import load_volumes, segmenter
@@ -106,38 +104,14 @@ def test_a_result_is_forgotten_when_the_peer_s_settings_change(tmp_path, monkeyp
     assert load_results(tmp_path) == {}
 
 
-def test_the_plan_is_completed_once_and_its_long_run_goes_to_the_best_peer(tmp_path, monkeypatch):
-    ran = []
-    monkeypatch.setattr(command, "conduct", lambda run, *_: ran.append(run) or result_with(0.5 + 0.1 * (run == best)))
-    best = Run("segresnet-2mm")
-    options = list(itertools.chain(*([f"--{name}", str(tmp_path)] for name in ("data", "results", "docs"))))
-    command.main(options)
-    assert ran == whole_plan(load_results(tmp_path)) and ran[-1] == replace(best, minutes=100)
-    ran.clear()
-    command.main([*options, "--fresh"])
-    assert {run.method for run in ran} == {OURS}
+def test_each_chosen_combination_runs_and_is_stored(tmp_path, monkeypatch):
+    monkeypatch.setattr(command, "conduct", lambda run, *_: result_with(run.minutes / 10))
+    command.main(["--data", str(tmp_path), "--results", str(tmp_path), "--minutes", "1", "2"])
+    assert load_results(tmp_path) == {Run(OURS, 1): result_with(0.1), Run(OURS, 2): result_with(0.2)}
 
 
-def test_the_report_shows_the_spread_of_seeds_and_what_has_not_run(tmp_path):
+def test_the_report_shows_the_spread_of_seeds_on_the_test_scans(tmp_path):
     results = {Run(OURS, seed=seed): result_with(dice) for seed, dice in enumerate((0.9, 0.92, 0.94))}
     page = write_report(results | {Run("nnunet", split="val"): result_with(0.123)}, tmp_path).read_text()
-    assert "0.920 (0.900 to 0.940, 3 seeds)" in page and "not run" in page and "0.123" not in page
+    assert "0.920 (0.900 to 0.940, 3 seeds)" in page and "0.123" not in page
     assert (tmp_path / "comparison_results.png").exists()
-
-
-def test_rescoring_uses_the_kept_model_and_says_when_it_is_gone(data, tmp_path, capsys):
-    run = Run("unet-3mm", 0.002, overrides=SMALL)
-    options = ["--rescore", "--methods", run.method, "--minutes", "0.002", "--data", str(data)]
-    options += ["--results", str(tmp_path), "--work", str(tmp_path), "--set", *(f"{k}={v}" for k, v in SMALL.items())]
-    save_result(tmp_path, run, result_with(0.9))
-    with pytest.raises(SystemExit):
-        command.main(options)
-    assert "model.pt is gone" in capsys.readouterr().err
-
-    job = make_job(run, data, tmp_path / run.name)
-    stages.train(METHODS[run.method].module, job)
-    weights = job.model_path.read_bytes()
-    command.main(options)
-    result = load_results(tmp_path)[run]
-    assert job.model_path.read_bytes() == weights
-    assert result.timed and "scan" not in result.dice and result.commit == "abc"
