@@ -14,7 +14,7 @@ other_labels: null # "background", for ids that are not among the classes
 empty_labels: null # "background", if a label map without any class is meant so
 ignore: null # the id of voxels that nobody looked at
 scribbled_background: null # the id of strokes on the background; 0 is then unlabelled
-labelled_slices_only: false # slices without a label were not looked at
+labelled_slices_only: null # slices without a label were not looked at; by default each label shows whether
 minutes: null # 10, unless epochs are given
 epochs: null # of 100 steps
 start_from: null # a model file, "kidneys" or "abdomen"

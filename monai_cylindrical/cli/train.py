@@ -1,6 +1,7 @@
 """`train`. Its options are the ids at the top of the bundle's `train.yaml`, which also gives their help."""
 
 import re
+from argparse import BooleanOptionalAction
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +30,8 @@ def add_commands(commands: Any) -> None:
         name, how = option["name"], dict[str, Any](help=option["help"], default=None)
         if option["default"] == "false":
             how["action"] = "store_true"
+        elif name == "labelled_slices_only":
+            how["action"] = BooleanOptionalAction
         elif not name.endswith(("_dir", "_from")):
             how["type"] = _names if name == "classes" else setting
         train.add_argument(f"--{name.replace('_', '-')}", **how)

@@ -5,11 +5,16 @@ from dataclasses import asdict, dataclass
 from typing import Annotated, Any
 
 import numpy as np
+from scipy import ndimage
 
 from monai_cylindrical.classes import UNLABELLED, Classes
 from monai_cylindrical.errors import InputError
-from monai_cylindrical.scan import bounding_box
-from monai_cylindrical.settings import Flag, Settings, one_of, whole
+from monai_cylindrical.scan import Scan, bounding_box
+from monai_cylindrical.settings import Settings, check_flag, one_of, whole
+
+# A run of slices has a thickness, as a share of the width of its outline on the narrower end. A ball's is at least 1/2.
+_FLAT, _STUBBY = 0.35, 1.0
+_NARROWEST_FLAT_MM = 20  # a whole lesion may show on only one slice
 
 
 @dataclass(frozen=True)
@@ -20,7 +25,8 @@ class Labelling(Settings):
         ignore: the id of voxels that nobody looked at.
         scribbled_background: the id with which the background was painted. 0 then means unlabelled.
         labelled_slices_only: slices without any label are unlabelled. They may lie along any of the scan's axes.
-            Those with an organ are complete, even beside `scribbled_background`.
+            Those with an organ are complete, even beside `scribbled_background`. None leaves it to each label, by
+            `looks_like_slices`, unless an id marks what was looked at.
         other_labels: "background" if ids that no class has are background. Otherwise they are refused.
         empty_labels: "background" if an empty label means a scan without any of the classes. Otherwise one is refused
             unless the labels are sparse.
@@ -28,7 +34,7 @@ class Labelling(Settings):
 
     ignore: Annotated[int | None, whole(1, 255)] = None
     scribbled_background: Annotated[int | None, whole(1, 255)] = None
-    labelled_slices_only: Flag = False
+    labelled_slices_only: Annotated[bool | None, check_flag] = None
     other_labels: Annotated[str | None, one_of("background")] = None
     empty_labels: Annotated[str | None, one_of("background")] = None
 
@@ -39,8 +45,8 @@ class Labelling(Settings):
 
     @property
     def sparse(self) -> bool:
-        """Whether some voxels may be unlabelled."""
-        return self.labelled_slices_only or self.extra_id is not None
+        """Whether some voxels are said to be unlabelled."""
+        return bool(self.labelled_slices_only) or self.extra_id is not None
 
     @property
     def extra_id(self) -> int | None:
@@ -52,31 +58,76 @@ class Labelling(Settings):
         """As keywords for `read_case`, `read_labels` and `load_cases`."""
         return asdict(self)
 
-    def channels(self, labels: np.ndarray, classes: Classes) -> np.ndarray:
-        """0 for the background, 1 onwards for the classes in their order, and `UNLABELLED`."""
+    def channels(self, labels: np.ndarray, classes: Classes, scan: Scan | None = None) -> np.ndarray:
+        """0 for the background, 1 onwards for the classes in their order, and `UNLABELLED`.
+
+        A few painted slices are recognised only if their `scan` is given.
+        """
         table = np.full(256, UNLABELLED, np.uint8)
         table[[self.scribbled_background or 0, *classes]] = np.arange(len(classes) + 1)
         same = self.extra_id is None and max(classes) == len(classes)
         channels = labels.copy(order="K") if same else table[labels]
-        if self.labelled_slices_only:
+        is_open = self.labelled_slices_only is None and self.extra_id is None
+        if self.labelled_slices_only or (is_open and scan is not None and looks_like_slices(labels, scan)):
             annotated = _annotated_slices((labels != 0) & (labels != (self.extra_id or 0)))
             np.copyto(channels, np.where(annotated, 0, UNLABELLED).astype(np.uint8), where=labels == 0)
         return channels
 
 
-def _annotated_slices(drawn: np.ndarray) -> np.ndarray:
-    """A mask that broadcasts to `drawn`. The slices were drawn along the axes on which they lie in the shortest runs.
+def looks_like_slices(labels: np.ndarray, scan: Scan) -> bool:
+    """Whether a uint8 label map is a few painted slices, side by side or apart, along any axes.
 
-    A plane counts only if it holds an area, because one that merely crosses a drawn slice holds a line of it.
+    A whole organ tapers towards its ends, or runs into the end of the scan. Painted slices end bluntly, with more of
+    the same tissue beyond them. That must hold for most of a class, and for half of the classes.
     """
+    verdicts = []
+    for label, box in enumerate(ndimage.find_objects(labels.T), start=1):
+        if box is not None:
+            box = tuple(slice(max(edge.start - 3, 0), edge.stop + 3) for edge in box[::-1])
+            own, values = labels[box] == label, scan.voxels[box]
+            blunt = np.zeros_like(own)
+            for axis in range(3):
+                planes, spacing_mm = np.moveaxis(own, axis, 0), np.roll(scan.spacing_mm, -axis)
+                for (run,) in ndimage.find_objects(ndimage.label(_hold_an_area(planes))[0]):
+                    if _ends_bluntly(planes, np.moveaxis(values, axis, 0), run, spacing_mm):
+                        np.moveaxis(blunt, axis, 0)[run] = True
+            verdicts.append(2 * np.count_nonzero(own & blunt) > np.count_nonzero(own))
+    return any(verdicts) and 2 * sum(verdicts) >= len(verdicts)
+
+
+def _ends_bluntly(planes: np.ndarray, values: np.ndarray, run: slice, spacing_mm: np.ndarray) -> bool:
+    if run.start == 0 or run.stop == len(planes):
+        return False
+    ends = [(run.start, run.start - 1), (run.stop - 1, run.stop)]
+    pixels = min(np.bincount(ndimage.label(planes[end])[0].ravel())[1:].max() for end, _ in ends)
+    width_mm = 2 * math.sqrt(pixels * spacing_mm[1:].prod() / math.pi)
+    thickness = (run.stop - run.start) * spacing_mm[0] / width_mm
+    if thickness < _FLAT and width_mm > _NARROWEST_FLAT_MM:
+        return True
+    return thickness < _STUBBY and all(_goes_on(planes[end], values[end], values[beyond]) for end, beyond in ends)
+
+
+def _goes_on(outline: np.ndarray, values: np.ndarray, beyond: np.ndarray) -> bool:
+    """Whether the next slice differs far less from what is in the outline than the tissue around the outline does."""
+    around = ndimage.binary_dilation(outline, iterations=3) & ~ndimage.binary_dilation(outline)
+    inside = np.median(values[outline])
+    return bool(around.any() and abs(np.median(beyond[outline]) - inside) < abs(values[around].mean() - inside) / 4)
+
+
+def _hold_an_area(planes: np.ndarray) -> np.ndarray:
+    """For each plane of a mask. One that merely crosses a painted slice holds a line."""
+    pairs = planes[:, 1:] & planes[:, :-1]
+    return (pairs[:, :, 1:] & pairs[:, :, :-1]).any(axis=(1, 2))
+
+
+def _annotated_slices(drawn: np.ndarray) -> np.ndarray:
+    """A mask that broadcasts to `drawn`. They were drawn along the axes on which they lie in the shortest runs."""
     annotated = np.zeros((1, 1, 1), bool)
     if (box := bounding_box(drawn)) is None:
         return annotated
     held, run_lengths = [np.zeros(count, bool) for count in drawn.shape], []
     for axis, own in enumerate(held):
-        planes = np.moveaxis(drawn[box], axis, 0)
-        pairs = planes[:, 1:] & planes[:, :-1]
-        own[box[axis]] = (pairs[:, :, 1:] & pairs[:, :, :-1]).any(axis=(1, 2))
+        own[box[axis]] = _hold_an_area(np.moveaxis(drawn[box], axis, 0))
         runs = np.count_nonzero(np.diff(own, prepend=False) & own)
         run_lengths.append(own.sum() / runs if runs else math.inf)
     for axis, own in enumerate(held):

@@ -33,6 +33,7 @@ from monai_cylindrical.training.odds import derive_odds
 from monai_cylindrical.training.pipeline import ScanSteps, TrainingSteps
 from monai_cylindrical.training.plan import Plan
 from monai_cylindrical.training.selection import Selection
+from monai_cylindrical.training.split import split_of
 from monai_cylindrical.training.starting import inherit
 from monai_cylindrical.training.survey import derive_cleanup, derive_search, lesion_hosts
 from monai_cylindrical.training.trainer import PoleTrainer
@@ -50,6 +51,7 @@ from monai_cylindrical.transforms.poles import RandPoles
 logger = logging.getLogger(__name__)
 
 _TRAINING_SCANS_SCORED = 4
+_IF_WHOLE = "If it is whole, set labelled_slices_only to False"
 
 
 def assemble(
@@ -185,10 +187,13 @@ def _in_line_with(plan: Plan, new: Description, earlier: Description) -> Descrip
 
 def _read(plan: Plan, train: TrainingSteps, validate: ScanSteps) -> Scans:
     sources = plan.sources
-    also_scored = sources.train[-_TRAINING_SCANS_SCORED:] if plan.fine_tuning or not sources.val else []
+    also_scored = sources.train[-_TRAINING_SCANS_SCORED:]
     scans = load_scans(sources, plan.modality, train, validate, also_scored, all_classes=not plan.fine_tuning)
     if not any(scan.labelled.voxel_counts[0] for scan in scans.training):
         raise InputError("no training label marks any background, so the model could only learn to label everything")
+    for case, scan in zip(sources.train, scans.training, strict=True):
+        if scan.labelled.sparse and not sources.labelling.sparse:
+            logger.warning("%s: its label is taken for a few painted slices. %s", case["image"], _IF_WHOLE)
     return scans
 
 
@@ -212,7 +217,7 @@ def _record(plan: Plan, training: Sequence[TrainingScan]) -> dict[str, Any]:
     plan.folder.check_resumed("data", data, "other training labels: pass --overwrite True instead")
     record = {"version": __version__, "seed": plan.seed, "fine_tuned": bool(plan.start), "data": data}
     behind = {"scans_behind": max(_scans_behind(plan), len(training))} if plan.fine_tuning else {}
-    return record | {"training_scans": len(training)} | behind
+    return record | {"training_scans": len(training), "split": split_of(plan.sources)} | behind
 
 
 def _scans_behind(plan: Plan) -> int:

@@ -27,6 +27,7 @@ from monai_cylindrical.training import budget
 from monai_cylindrical.training.batches import poles_a_draw
 from monai_cylindrical.training.folder import RunFolder
 from monai_cylindrical.training.recipe import Recipe
+from monai_cylindrical.training.split import split_as_recorded
 from monai_cylindrical.training.starting import same_classes
 from monai_cylindrical.training.unlabelled import find_unlabelled
 from monai_cylindrical.window import AnyWindow, ScanWindow
@@ -84,11 +85,13 @@ class Plan:
             modality=self.modality,
         )
         self.classes, self.labelling = self.sources.classes, self.sources.labelling
-        self.unlabelled = find_unlabelled(unlabelled_dir, self.sources, seed) if unlabelled_dir else []
         if not output_dir:
             raise InputError("nowhere to put the model: pass --output_dir")
         overwrite, resume = check_flag("overwrite", overwrite), check_flag("resume", resume)
         self.folder = RunFolder(output_dir, self.ranks, overwrite=overwrite, resume=resume)
+        if self.folder.resumed_model and val_dir is None and val_fraction is None:
+            self.sources = split_as_recorded(self.sources, self.folder.resumed_model.record)
+        self.unlabelled = find_unlabelled(unlabelled_dir, self.sources, seed) if unlabelled_dir else []
         self.earlier = self.folder.resumed_model or self.start
         self.fine_tuning = bool(self.start and same_classes(self.start.description.classes, self.classes))
         self.network_settings: dict[str, Any] | None = None

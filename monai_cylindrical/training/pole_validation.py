@@ -18,7 +18,7 @@ class PoleEvaluator:
     """Scores the same `count` poles of each class in each scan every time."""
 
     def __init__(self, model: Model, scans: Sequence[ScoredScan], count: int) -> None:
-        self._model, self.deadline = model, math.inf  # its cost is known in advance, so it is never stopped
+        self._model = model
         self.doubts: dict[int, list[float]] = {}
         self._scans = [
             (scan.labelled.prepared, *balanced_poles(scan.truth, scan.labelled.prepared, count)) for scan in scans

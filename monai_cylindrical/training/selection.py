@@ -1,6 +1,5 @@
 """Keeping the best model of a run."""
 
-import math
 import time
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,6 +8,8 @@ from typing import Any
 
 import torch
 
+from monai_cylindrical.classes import UNLABELLED
+from monai_cylindrical.errors import InputError
 from monai_cylindrical.model import Model
 from monai_cylindrical.model_file.description import Description
 from monai_cylindrical.model_file.file import ModelFile
@@ -16,9 +17,10 @@ from monai_cylindrical.segmentation.cleanup import Cleanup
 from monai_cylindrical.training.data import ScoredScan
 from monai_cylindrical.training.pole_validation import PoleEvaluator
 from monai_cylindrical.training.recipe import Recipe
+from monai_cylindrical.training.scored import TITLES, summary
 from monai_cylindrical.training.validation import ScanEvaluator, Scores, mean_score
 
-_FORGETTING = 0.05
+_MOST_LOSS = 0.01  # on the validation scans, for the sake of the corrected ones
 _DOUBT_MARGIN, _MOST_DOUBT = 0.03, 0.5
 _DOUBT_ON_NEW_SCANS = 1.4  # over that on training scans
 _SECONDS_A_SCAN, _SECONDS_A_CLASS = 0.4, 0.1  # guesses, until a validation has been timed
@@ -30,12 +32,13 @@ class Selection:
 
     Args:
         held_out: scans that it is not trained on. The model's record gives their score.
-        trained_on: scans that also have a say: those just corrected, or the only ones that there are.
+        trained_on: scans that also have a say: those just corrected, or the only ones with an organ.
         sparse: the training labels are.
         anchor: the model that is being fine-tuned, which is the first best, and how much of the way from its
             weights to the trained ones is scored and kept.
 
     Attributes:
+        best: the content of the best model's file. None until a model has been scored.
         seconds: how long scoring takes.
     """
 
@@ -49,26 +52,31 @@ class Selection:
         sparse: bool = False,
         anchor: tuple[ModelFile, float] | None = None,
     ) -> None:
-        self._model, self._held_out = model, len(held_out)
-        scans, self._sparse, self._anchor = [*held_out, *trained_on], sparse, anchor
+        held_out = held_out if any(map(_shows_an_organ, held_out)) else []
+        scans = [*held_out, *(trained_on if anchor or not held_out else [])]
+        if not any(map(_shows_an_organ, scans)):
+            raise InputError("no label that could be scored holds any of the classes")
+        self._model, self._held_out, self._sparse, self._anchor = model, len(held_out), sparse, anchor
+        self._painted_only = any(scan.truth.max() == UNLABELLED for scan in held_out or scans)
         poles = recipe.validation_poles
         self._evaluator = PoleEvaluator(model, scans, poles) if poles else ScanEvaluator(model, scans)
-        self._key, self._title = ("pole_accuracy", "pole accuracy") if poles else ("dice", "Dice")
+        self._key = "pole_accuracy" if poles else "dice"
         self._every, self._patience = recipe.validate_every or _EPOCHS_A_SCAN * max(len(scans), 2), recipe.patience
         self.seconds = (_SECONDS_A_SCAN + _SECONDS_A_CLASS * len(model.classes)) * len(scans)
         given = isinstance(recipe.cleanup, Cleanup) or "doubt_limit" in (recipe.cleanup or {})
         self._calibrates = not (given or anchor)
-        self._best: dict[str, Any] | None = None
-        self._best_score, self._misses = -1.0, 0
+        self.best: dict[str, Any] | None = None
+        self._best_score, self._least_held_out, self._misses = -1.0, 0.0, 0
 
     def begin(self) -> None:
-        if self._anchor and self._best is None:
-            self.consider({"steps": 0, "seconds": 0.0}, math.inf)
+        if self._anchor and self.best is None:
+            figures, _ = self.consider({"steps": 0, "seconds": 0.0})
+            self._least_held_out = figures[TITLES[self._key]] - _MOST_LOSS if self._held_out else 0.0
 
-    def expect_to_forget(self) -> None:
-        """Other scans now join in. A score on the training scans then falls a little, although the model gains."""
-        if not self._held_out:
-            self._best_score -= _FORGETTING
+    @property
+    def improved(self) -> bool:
+        """Whether the best model comes from this run's steps, and is not the one that it started from."""
+        return bool(self.best and self.best["record"]["steps"])
 
     def is_due(self, epochs: int) -> bool:
         return epochs % self._every == 0
@@ -77,9 +85,8 @@ class Selection:
     def out_of_patience(self) -> bool:
         return self._patience is not None and self._misses >= self._patience
 
-    def consider(self, standing: dict[str, Any], deadline: float) -> tuple[dict[str, float], bool]:
+    def consider(self, standing: dict[str, Any]) -> tuple[dict[str, float], bool]:
         """The figures to log, the overall one first, and whether this is the best model so far."""
-        self._evaluator.deadline = deadline
         if self._anchor is None:
             return self._consider(standing)
         start, share = self._anchor
@@ -102,38 +109,32 @@ class Selection:
         validation: dict[str, Any] = {
             "on": "validation scans" if self._held_out else "training scans",
             "scans": len(reported),
+            "painted_only": self._painted_only,
             self._key: mean_score(reported),
             f"{self._key}_by_class": {name: fmean(found) for name, found in by_class.items() if found},
+            "not_scored": [name for name, found in by_class.items() if not found],
         }
+        score = mean_score(scores) if validation[self._key] >= self._least_held_out else -1.0
         # A tie goes to the later model, which has had more training, unless that would replace the one in use.
-        score, is_start = mean_score(scores), self._best is not None and not self._best["record"]["steps"]
-        improved = score > self._best_score or (score == self._best_score and not is_start)
+        better = score > self._best_score or (score == self._best_score and self.improved)
         self._misses = 0 if score > self._best_score else self._misses + 1
-        if improved:
-            self._best, self._best_score = self._content(standing | {"validation": validation}), score
-            self._best["description"] = self._calibrated(description).plain()
-        figures = {f"{self._title} of/{name}": each for name, each in validation[f"{self._key}_by_class"].items()}
-        return {self._title: validation[self._key]} | figures, improved
-
-    def best_content(self, standing: dict[str, Any]) -> dict[str, Any]:
-        """For the model file. Before any validation it is the model as it stands."""
-        return self._best or self._content(standing)
+        if better:
+            self.best, self._best_score = self._content(standing | {"validation": validation}), score
+            self.best["description"] = self._calibrated(description).plain()
+        title = TITLES[self._key]
+        figures = {f"{title} of/{name}": each for name, each in validation[f"{self._key}_by_class"].items()}
+        return {title: validation[self._key]} | figures, better
 
     def summary(self) -> str:
-        if self._best is None:
-            return "not validated"
-        record = self._best["record"]
-        found = record["validation"]
-        figure = f"{self._title} {found[self._key]:.3f} on {found['scans']} {found['on']}"
-        return (
-            f"{figure}, after {record['steps']} steps" if record["steps"] else f"no better than at the start, {figure}"
-        )
+        return summary(self.best["record"] if self.best else {})
 
     def state_dict(self) -> dict[str, Any]:
-        return {"best": self._best, "best_score": self._best_score, "misses": self._misses}
+        scores = {"best_score": self._best_score, "least_held_out": self._least_held_out}
+        return {"best": self.best, "misses": self._misses} | scores
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._best, self._best_score, self._misses = state["best"], state["best_score"], state["misses"]
+        self.best, self._best_score, self._misses = state["best"], state["best_score"], state["misses"]
+        self._least_held_out = state.get("least_held_out", 0.0)
 
     def _score(self) -> tuple[list[Scores], Description]:
         """The scores, and the description that they hold for.
@@ -166,3 +167,7 @@ class Selection:
     def _content(self, record: dict[str, Any]) -> dict[str, Any]:
         content = self._model.file.content()
         return content | {"record": content["record"] | record}
+
+
+def _shows_an_organ(scan: ScoredScan) -> bool:
+    return bool(scan.labelled.voxel_counts[1:UNLABELLED].any())

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import torch
 
-from monai_cylindrical.classes import Classes, split_side
+from monai_cylindrical.classes import Classes, name_key
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.model import Model
 from monai_cylindrical.model_file.file import ModelFile
@@ -12,13 +12,13 @@ from monai_cylindrical.model_file.file import ModelFile
 
 def same_classes(one: Classes, other: Classes) -> bool:
     """Apart from spelling."""
-    return list(one) == list(other) and list(map(split_side, one.values())) == list(map(split_side, other.values()))
+    return list(one) == list(other) and list(map(name_key, one.values())) == list(map(name_key, other.values()))
 
 
 def inherit(model: Model, start: ModelFile) -> None:
     """Copy the weights. Those of the last layer, whose rows come class by class, go with the class's name."""
-    channels = {split_side(name): channel for channel, name in enumerate(start.description.classes.values(), start=1)}
-    sources = [0, *(channels.get(split_side(name)) for name in model.classes.values())]
+    channels = {name_key(name): channel for channel, name in enumerate(start.description.classes.values(), start=1)}
+    sources = [0, *(channels.get(name_key(name)) for name in model.classes.values())]
     other = None
     if not same_classes(model.classes, start.description.classes):
         if model.description.has_own_network:

@@ -4,6 +4,7 @@ import logging
 import math
 import time
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -20,8 +21,9 @@ from monai_cylindrical.errors import InputError, naming
 from monai_cylindrical.geometry.randomness import seeded
 from monai_cylindrical.model import Model
 from monai_cylindrical.networks.arithmetic import matmul_dtype, matmuls_in
+from monai_cylindrical.runtime.threads import ThreadTuner
 from monai_cylindrical.training.batches import PoleBatches
-from monai_cylindrical.training.budget import Budget, OutOfTimeError
+from monai_cylindrical.training.budget import LEAST_STEPS, Budget
 from monai_cylindrical.training.data import TrainingScan
 from monai_cylindrical.training.plan import Plan
 from monai_cylindrical.training.selection import Selection
@@ -33,6 +35,10 @@ logger = logging.getLogger(__name__)
 _CHECKPOINT_SECONDS = 15
 _LABELLING = 0.2  # the most of the budget that labelling more scans may take
 _MODEL_LABELLED = 0.6  # their share of the examples
+
+
+class NotTrainedError(InputError):
+    """A run was stopped too early to leave a model."""
 
 
 class RunEvents(EventEnum):
@@ -76,6 +82,8 @@ class PoleTrainer(SupervisedTrainer):
         self.progress, self.steps, self._leads = 0.0, 0, plan.ranks.rank == 0
         self._label_more, self._first_round = label_more, FIRST_ROUND if label_more else 1.0
         self.figures: dict[str, float] = {}
+        self._stopping, self._threads = False, ThreadTuner()
+        budget.least_steps = math.ceil(LEAST_STEPS / self._first_round)
         dtype = matmul_dtype(model.network, model.device, float32=model.description.search.float32)
         if plan.fine_tuning:
             _freeze_statistics(model.network)
@@ -97,19 +105,40 @@ class PoleTrainer(SupervisedTrainer):
         self.add_event_handler(Events.ITERATION_COMPLETED, self._after_step)
 
     def run(self) -> None:  # type: ignore[override]
-        """On Ctrl-C it saves the best model so far, and then lets the `KeyboardInterrupt` through."""
+        """Ctrl-C acts as `stop` does, and then lets the `KeyboardInterrupt` through.
+
+        Raises:
+            NotTrainedError: if it is stopped before `LEAST_STEPS`. The folder's model then stays as it was.
+        """
         with self.folder.writing():
             try:
                 self._train()
             except KeyboardInterrupt:
-                if self.steps and _all_finite(self.selection.best_content(self._standing())["model"]):
+                self.stop()
+                try:
+                    if self._leads and not self._too_early:
+                        self._score()
                     self._finish()
+                except InputError as error:
+                    logger.warning("%s", error)
                 raise
-            self._finish()
+            else:
+                self._finish()
+            finally:
+                self._threads.restore()
             self.ranks.on_each(lambda: None)  # no process returns before the model is written
+
+    def stop(self) -> None:
+        """End after this step, score the model and save the best. Any thread or handler may call it."""
+        self._stopping = True
+
+    @property
+    def _too_early(self) -> bool:
+        return self._stopping and self.steps < LEAST_STEPS
 
     def _train(self) -> None:
         self.budget.begin_steps(self._resume(self.folder.resumed) if self.folder.resumed else 0.0)
+        self.progress = self.budget.progress(self.steps, self.state.epoch_length, 0) if self.steps else 0.0
         if self._leads and self._own_parts.needs:
             self._own_parts.save(self.folder.path)
         self._announce(RunEvents.BEGUN)
@@ -119,10 +148,15 @@ class PoleTrainer(SupervisedTrainer):
             if self.progress < 1:
                 with seeded(int(self.batches.random.below(2**31)), self.model.device):
                     super().run()
-            if self._leads:
+            if self._leads and not self._too_early:
                 self._validate()
         finally:
             self._announce(RunEvents.ENDED)
+
+    def _iteration(self, engine: Any, batchdata: Any) -> Any:
+        # Another number of threads rounds differently, and a budget in epochs must repeat exactly.
+        with self._threads.timing() if self.budget.seconds else nullcontext():
+            return super()._iteration(engine, batchdata)
 
     def _announce(self, event: RunEvents) -> None:
         if self._leads:
@@ -138,7 +172,6 @@ class PoleTrainer(SupervisedTrainer):
     def _begin_second_round(self, label_more: Callable[[float], list[TrainingScan]]) -> None:
         if self._leads:
             self._validate()
-            self.selection.expect_to_forget()
         self.batches.add(label_more(self.budget.deadline_in(_LABELLING)), _MODEL_LABELLED)
         self._label_more = None
 
@@ -149,7 +182,7 @@ class PoleTrainer(SupervisedTrainer):
         self.batches.report(self.state.batch, self.state.output["pred"])
         self._losses.append(self.state.output["loss"].detach())
         epochs, into_epoch = divmod(self.steps, self.state.epoch_length)
-        self.progress = self.budget.progress(self.steps / self.state.epoch_length, self.selection.seconds)
+        self.progress = self.budget.progress(self.steps, self.state.epoch_length, self.selection.seconds)
         if not into_epoch or self.progress == 1:
             self._log_loss()
         if self._leads:
@@ -159,6 +192,7 @@ class PoleTrainer(SupervisedTrainer):
             if time.monotonic() > self._checkpoint_due:
                 self._save_checkpoint()
             self._announce(RunEvents.ADVANCED)
+            self.progress = 1.0 if self._stopping else self.progress
         if self.ranks.count > 1:
             self.progress = self.ranks.on_first(lambda: self.progress)
         if self.progress == 1:
@@ -172,27 +206,31 @@ class PoleTrainer(SupervisedTrainer):
         self.figures = {"loss": loss, "learning rate": self.optimizer.param_groups[0]["lr"]}
         self._announce(RunEvents.MEASURED)
 
-    def _validate(self) -> None:
+    def _score(self) -> tuple[dict[str, float], bool]:
         if not _all_finite(self.model.state_dict()):
             raise self._divergence()
-        try:
-            self.figures, improved = self.selection.consider(self._standing(), self.budget.last_moment)
-        except OutOfTimeError:
-            logger.warning("validation was stopped, since it would take far longer than the minutes that are left")
-            return
+        return self.selection.consider(self._standing())
+
+    def _validate(self) -> None:
+        self.figures, better = self._score()
         self._announce(RunEvents.MEASURED)
         self._save_checkpoint()  # first, so that a folder with our model in it can always be resumed
-        if improved:
-            self.folder.save_model(self.selection.best_content(self._standing()), final=False)
+        if better and self.selection.best:
+            self.folder.save_model(self.selection.best, final=False)
 
     def _finish(self) -> None:
         if not self._leads:
             return
-        content = self.selection.best_content(self._standing())
         self._save_checkpoint()
-        self.folder.save_model(content, final=True)
+        if self.selection.best is None or self._too_early:
+            raise NotTrainedError(f"stopped after {self.steps} steps, and a model needs {LEAST_STEPS}: none was saved")
+        self.folder.save_model(self.selection.best, final=True)
         self._save_checkpoint()
         logger.info("%s: %s", self.folder.model_path, self.selection.summary())
+        if self.steps < LEAST_STEPS:
+            logger.warning("%d steps are too few for a model to mean anything: give it more epochs", self.steps)
+        elif self.budget.seconds and self.steps == self.budget.least_steps and not self.budget.epochs:
+            logger.warning("the minutes ran out before the %d steps that a model needs: give it more", self.steps)
 
     def _divergence(self) -> InputError:
         return InputError(f"training diverged by step {self.steps}: lower recipe#learning_rate")
@@ -223,8 +261,6 @@ class PoleTrainer(SupervisedTrainer):
             self.optimizer.load_state_dict(saved)
         self.selection.load_state_dict(checkpoint["selection"])
         self.steps = checkpoint["steps"]
-        by_epochs = self.steps / self.state.epoch_length / (self.budget.epochs or math.inf)
-        self.progress = min(max(by_epochs, checkpoint["seconds"] / (self.budget.seconds or math.inf)), 1.0)
         return checkpoint["seconds"]
 
 

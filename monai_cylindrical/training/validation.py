@@ -1,58 +1,41 @@
 """Scoring the model in training by the Dice of whole scans, on their own grids."""
 
-import logging
-import math
 from collections.abc import Sequence
 from statistics import fmean
-from typing import Any
 
 import numpy as np
-import torch
-from monai.engines import Evaluator
 
 from monai_cylindrical.classes import UNLABELLED
 from monai_cylindrical.model import Model
 from monai_cylindrical.scan import bounding_box
 from monai_cylindrical.segmentation.prediction import Prediction, doubt
-from monai_cylindrical.training import budget
 from monai_cylindrical.training.data import ScoredScan
 
 Scores = dict[int, float]
 """By label id, for the classes that the labels or the prediction hold."""
 
 
-class ScanEvaluator(Evaluator):
+class ScanEvaluator:
     """Segments each scan just as inference would, so the figure is the one that a user will get.
 
     Attributes:
-        deadline: by `budget.now`, after which scoring raises `OutOfTimeError`.
         doubts: by label id, in each scan that was last scored and in which that class was found.
     """
 
     def __init__(self, model: Model, scans: Sequence[ScoredScan]) -> None:
-        super().__init__(model.device, list(scans), decollate=False)
-        self.network, self.deadline = model, math.inf
-        self.logger.setLevel(logging.CRITICAL)  # ignite would repeat each exception
-        self._scores: list[Scores] = []
+        self._model, self._scans = model, scans
         self.doubts: dict[int, list[float]] = {}
 
     def score(self) -> list[Scores]:
         """For each scan in turn."""
-        self._scores, self.doubts = [], {}
-        self.run()
-        return self._scores
-
-    def _in_time(self, patches: torch.Tensor) -> torch.Tensor:
-        if budget.now() > self.deadline:
-            raise budget.OutOfTimeError
-        return self.network(patches)
-
-    def _iteration(self, engine: Any, scan: ScoredScan) -> dict[str, Scores]:  # type: ignore[override]
-        prediction = self.network.predict(scan.labelled.prepared, network=self._in_time)
-        self._scores.append(dice_where_labelled(prediction, scan.truth))
-        for label, region in prediction.regions.items():
-            self.doubts.setdefault(label, []).append(doubt(region.probability, prediction.labels[region.box] == label))
-        return {"dice": self._scores[-1]}
+        scores, self.doubts = [], {}
+        for scan in self._scans:
+            prediction = self._model.predict(scan.labelled.prepared)
+            scores.append(dice_where_labelled(prediction, scan.truth))
+            for label, region in prediction.regions.items():
+                found = prediction.labels[region.box] == label
+                self.doubts.setdefault(label, []).append(doubt(region.probability, found))
+        return scores
 
 
 def dice_where_labelled(prediction: Prediction, truth: np.ndarray) -> Scores:
@@ -72,5 +55,5 @@ def dice_where_labelled(prediction: Prediction, truth: np.ndarray) -> Scores:
 
 
 def mean_score(scores: Sequence[Scores]) -> float:
-    """Over all scans and classes. Finding nothing where there is nothing is right."""
-    return fmean([score for scan in scores for score in scan.values()] or [1.0])
+    """Over all scans and classes. Where there was nothing to find, nothing has been shown."""
+    return fmean([score for scan in scores for score in scan.values()] or [0.0])

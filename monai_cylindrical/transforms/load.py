@@ -139,7 +139,7 @@ class LoadLabeld(MapTransform):
         else:
             labels = read_labels(source, scan, self.classes, **self.labelling.reading)
         name = str(source if isinstance(source, str | os.PathLike | Mapping) else "label")
-        channels = self.labelling.channels(labels, self.classes)
+        channels = self.labelling.channels(labels, self.classes, scan)
         return _as_meta_tensor(channels, image.affine.numpy(), image.meta.get("space", "RAS"), name)
 
 

@@ -23,10 +23,14 @@ def test_steps_get_what_reading_and_validation_leave(clock, reading, earlier, st
     clock.now += reading
     minute.begin_steps(earlier)
     clock.now += stepping
-    assert minute.progress(0, reserved_seconds=10) == pytest.approx(progress)
+    assert minute.progress(1000, 100, reserved_seconds=10) == pytest.approx(progress)
 
 
 def test_whichever_of_minutes_and_epochs_is_further_counts(clock):
     both, epochs_alone = Budget(minutes=1, epochs=4), Budget(epochs=4)
     clock.now += 30
-    assert (both.progress(1, 0), both.progress(3, 0), epochs_alone.progress(1, 0)) == (0.5, 0.75, 0.25)
+    assert (both.progress(100, 100, 0), both.progress(300, 100, 0), epochs_alone.progress(100, 100, 0)) == (
+        0.5,
+        0.75,
+        0.25,
+    )

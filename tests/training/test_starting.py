@@ -7,7 +7,7 @@ from scipy import ndimage
 
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.model import Model
-from monai_cylindrical.training.starting import inherit
+from monai_cylindrical.training.starting import inherit, same_classes
 from monai_cylindrical.window import Window
 from tests.tiny import NEST, phantom, save_phantoms, worst_dice
 
@@ -24,6 +24,12 @@ def test_what_was_learnt_goes_with_the_class_s_name_and_not_its_id(tiny_model):
     model = started_from(tiny_model, {1: "kidney_R", 2: "liver", 5: "LeftKidney"})
     patches = torch.rand(4, *model.description.nest.patch_shape)
     torch.testing.assert_close(model(patches)[:, [0, 3, 1]], tiny_model(patches), atol=1e-4, rtol=1e-4)
+
+
+def test_two_spellings_of_a_name_are_one_class():
+    assert same_classes({1: "gall bladder"}, {1: "Gallbladder"}) and not same_classes(
+        {1: "bladder"}, {1: "gallbladder"}
+    )
 
 
 def test_sides_listed_the_other_way_round_stay_on_their_sides(tiny_model):

@@ -17,6 +17,7 @@ from monai_cylindrical.errors import InputError
 from monai_cylindrical.model import Model
 from monai_cylindrical.training import budget, selection
 from monai_cylindrical.training.loss import PoleLoss
+from monai_cylindrical.training.trainer import NotTrainedError
 from tests.tiny import phantom, worst_dice
 
 ROOT = Path(__file__).parents[2]
@@ -64,21 +65,41 @@ def test_minutes_include_reading_and_the_schedule_runs_its_course(trainer_for, m
         monkeypatch.setattr(module, "time", clock)
     trainer = trainer_for(minutes=1, epochs=None, recipe={"schedule": lambda progress: 1 - progress})
     clock.now += 20
-    trainer.add_event_handler(Events.ITERATION_STARTED, lambda: setattr(clock, "now", clock.now + 1))
+    trainer.add_event_handler(Events.ITERATION_STARTED, lambda: setattr(clock, "now", clock.now + 0.25))
     rates = learning_rates(trainer)
     trainer.run()
-    assert 55 <= clock.now <= 60 and trainer.state.iteration == clock.now - 20
+    assert 55 <= clock.now <= 60 and trainer.state.iteration == 4 * (clock.now - 20)
     assert rates[0] == 0.01 and rates[-1] < 0.0005
 
 
-def test_a_validation_that_would_run_far_past_the_minutes_is_stopped(trainer_for, monkeypatch, caplog):
-    clock = SimpleNamespace(now=0.0, monotonic=lambda: clock.now)
-    monkeypatch.setattr(budget, "time", clock)
-    trainer = trainer_for(minutes=1, epochs=None, recipe={"search": {"batch_samples": 1000}})
-    trainer.model.network.register_forward_hook(lambda *_: setattr(clock, "now", clock.now + 2))
+def test_a_run_whose_minutes_are_over_at_once_still_takes_its_least_steps_and_is_scored(trainer_for, caplog):
+    trainer = trainer_for(minutes=0.001, epochs=None)
+    rates = learning_rates(trainer)
     trainer.run()
-    assert 60 < clock.now < 80 and "validation was stopped" in caplog.text
-    assert "validation" not in Model.load(trainer.folder.model_path).record
+    record = Model.load(trainer.folder.model_path).record
+    assert (record["steps"], record["validation"]["scans"]) == (100, 1) and "the minutes ran out" in caplog.text
+    assert max(rates) > 0.009 and rates[-1] < 0.0005
+
+
+def test_too_few_epochs_are_taken_with_a_warning(trained, caplog):
+    assert trained().record["steps"] == 10 and "too few" in caplog.text
+
+
+def test_a_stopped_run_is_scored_and_saved(trainer_for):
+    trainer = trainer_for(epochs=99)
+    at_step(trainer, 120, trainer.stop)
+    trainer.run()
+    record = Model.load(trainer.folder.model_path).record
+    assert record["steps"] == 121 and record["validation"]["dice"] > 0.5 and trainer.selection.improved
+
+
+@pytest.mark.parametrize("error", [NotTrainedError, KeyboardInterrupt])
+def test_a_run_that_is_stopped_too_early_leaves_the_model_in_use_and_can_be_resumed(trainer_for, in_use, error):
+    before, trainer = in_use.read_bytes(), trainer_for(epochs=99, overwrite=True)
+    at_step(trainer, 20, interrupt if error is KeyboardInterrupt else trainer.stop)
+    with pytest.raises(error):
+        trainer.run()
+    assert in_use.read_bytes() == before and trainer_for(resume=True).folder.resumed["steps"] >= 20
 
 
 def test_ctrl_c_leaves_a_usable_model(trainer_for):
@@ -86,7 +107,8 @@ def test_ctrl_c_leaves_a_usable_model(trainer_for):
     at_step(trainer, 255, interrupt)
     with pytest.raises(KeyboardInterrupt):
         trainer.run()
-    assert worst_dice(Model.load(trainer.folder.model_path).predict(SCAN).labels, TRUTH) > 0.8
+    model = Model.load(trainer.folder.model_path)
+    assert worst_dice(model.predict(SCAN).labels, TRUTH) > 0.8 and model.record["validation"]["dice"] > 0.8
 
 
 def test_the_best_model_is_kept_and_patience_ends_a_run_that_got_worse(trainer_for, tiny_model):
@@ -136,7 +158,7 @@ def test_fine_tuning_that_gets_worse_keeps_the_weights_in_use(trainer_for, in_us
     trainer = trainer_for(start_from=in_use, overwrite=True)
     at_step(trainer, 5, lambda: spoil(trainer, 0))
     trainer.run()
-    assert Model.load(in_use).digest == tiny_model.digest
+    assert Model.load(in_use).digest == tiny_model.digest and not trainer.selection.improved
 
 
 def test_a_killed_run_resumes_with_its_optimiser_and_schedule(trainer_for, phantom_data, tmp_path):

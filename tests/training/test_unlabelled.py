@@ -5,6 +5,7 @@ import torch
 from ignite.engine import Events
 
 from monai_cylindrical import InputError, Model
+from monai_cylindrical.training.validation import ScanEvaluator
 from tests.tiny import dice, phantom, save_phantoms
 
 
@@ -36,6 +37,17 @@ def test_a_second_round_that_validates_worse_is_not_kept(trainer_for, unlabelled
     )
     trainer.run()
     assert Model.load(trainer.folder.model_path).record["steps"] == 140
+
+
+def test_without_validation_scans_a_second_round_that_is_just_behind_is_not_kept(
+    trainer_for, unlabelled, tmp_path, monkeypatch
+):
+    scores = iter([0.9, 0.89])
+    monkeypatch.setattr(ScanEvaluator, "score", lambda self: [{1: next(scores)}])
+    trainer = trainer_for(save_phantoms(tmp_path / "one", [0]), unlabelled_dir=unlabelled, minutes=0.001, epochs=None)
+    trainer.run()
+    record = Model.load(trainer.folder.model_path).record
+    assert record["validation"]["dice"] == 0.9 and 100 <= record["steps"] < trainer.steps / 2
 
 
 def test_labelled_scans_and_those_of_a_validating_patient_are_not_among_them(trainer_for, phantom_data, tmp_path):
