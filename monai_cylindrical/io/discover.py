@@ -1,7 +1,7 @@
 """Finding scans among files and folders, without reading their voxels.
 
-A scan's path is a file, or a folder or zip that holds one DICOM series. Where a folder or zip holds several, each has
-a path such as `export/series-3`, which does not exist on disk.
+A scan's path is a file, or a folder or zip that holds one DICOM series. Where one of them holds several, each has a
+path such as `export/series-3`, which does not exist on disk.
 """
 
 import logging
@@ -43,9 +43,9 @@ def extension(path: Path) -> str:
 
 
 def on_disk(path: str | Path) -> Path:
-    """A scan's own path or, for one of several series, that of the folder or zip that holds it."""
+    """A scan's own path or, for one of several series, that of the folder, zip or file that holds it."""
     path = Path(path)
-    is_series = _SERIES.fullmatch(path.name) and not path.exists() and (path.parent.is_dir() or is_zip(path.parent))
+    is_series = _SERIES.fullmatch(path.name) and not path.exists() and path.parent.exists()
     return path.parent if is_series else path
 
 
@@ -67,7 +67,11 @@ def find_scans(paths: Iterable[str | Path]) -> list[Path]:
     for path in map(Path, paths):
         if not on_disk(path).exists():
             raise InputError(f"{path}: no such file or folder")
-        scans = list(scans_under(path)) if path.is_dir() else (is_zip(path) and _dicom_scans(path)) or [path]
+        scans = (
+            list(scans_under(path))
+            if path.is_dir()
+            else ((is_zip(path) or is_dicom(path)) and _dicom_scans(path)) or [path]
+        )
         if not scans:
             raise InputError(f"{path}: the folder holds no scans (NIfTI, NRRD, MetaImage or DICOM)")
         for scan in scans:
@@ -207,7 +211,7 @@ def source_files(path: str | Path) -> list[Path]:
     if (place := on_disk(path)) != path:
         from monai_cylindrical.io.dicom.series import survey
 
-        if is_zip(place):
+        if place.is_file():
             return [place]
         with naming(path):
             return [place / name for name in sorted({frame.file for frame in survey(place).named(path.name).frames})]

@@ -12,7 +12,7 @@ from pydicom.sr.codedict import codes
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.io.dicom.rtstruct_writer import write_rtstruct
 from monai_cylindrical.io.dicom.seg_writer import write_dicom_seg
-from monai_cylindrical.io.dicom_labels import is_dicom_label, labelled_series_uid, read_structures, structure_names
+from monai_cylindrical.io.dicom_labels import is_dicom_label, read_structures, structure_names
 from monai_cylindrical.io.read import read_scan
 from tests.io.exports import EXPORTS, SCAN, assert_valid, exported, sound
 from tests.io.scan_files import assert_same_anatomy, dicom_slices, like, stored_as, tilted, write_dicom
@@ -42,7 +42,7 @@ def merged(path, scan):
 def test_holes_islands_and_pieces_come_back_under_their_names(tmp_path, write, degrees):
     path, scan = written(tmp_path, write, dicom_slices(tilted(SCAN, degrees)))
     assert is_dicom_label(path) and not is_dicom_label(scan.path / "IM000")
-    assert (structure_names(path), labelled_series_uid(path)) == (list(CLASSES.values()), "1.2.1")
+    assert structure_names(path) == list(CLASSES.values())
     np.testing.assert_array_equal(merged(path, scan), SHAPES)
     ((name, mask),) = read_structures(path, scan, ["côté"])
     assert name == "côté" and np.array_equal(mask, SHAPES == 2)
@@ -106,7 +106,7 @@ def test_a_fractional_seg_on_a_cropped_grid_is_cut_at_one_half(tmp_path):
 def test_labels_of_another_scan_are_refused(tmp_path, write):
     path, _ = written(tmp_path, write)
     far = like(SCAN, affine=SCAN.ras_from_ijk + np.outer([0, 0, 900, 0], [0, 0, 0, 1]))
-    other = read_scan(write_dicom(tmp_path / "other", sound(FrameOfReferenceUID="1.99")))
+    other = read_scan(write_dicom(tmp_path / "other", sound(series=2, FrameOfReferenceUID="1.99")))
     for scan, cause in ((other, "another scan"), (far, "outside the scan"), (tilted(SCAN), "slanted")):
         with pytest.raises(InputError, match=cause):
             merged(path, scan)

@@ -16,8 +16,30 @@ from monai_cylindrical.io.dicom.places import Opener
 
 _VOLUME_CLASSES = ("CT Image Storage", "MR Image Storage")
 _PIXEL_DATA = 0x7FE00010
-PASSES = {"acquisition": "AcquisitionNumber", "echo": "EchoNumbers", "phase": "TemporalPositionIdentifier"}
-"""The attributes that tell several passes over one part of the body apart within a series."""
+PASSES = (
+    ("acquisition", "", "AcquisitionNumber"),
+    ("echo", "", "EchoNumbers"),
+    ("phase", "", "TemporalPositionIdentifier"),
+    ("echo", "MREchoSequence", "EffectiveEchoTime"),
+    ("echo", "", "EchoTime"),
+    ("type", "MRImageFrameTypeSequence", "FrameType"),
+    ("type", "CTImageFrameTypeSequence", "FrameType"),
+    ("type", "MRImageFrameTypeSequence", "ComplexImageComponent"),
+    ("type", "", "ImageType"),
+    ("phase", "FrameContentSequence", "TemporalPositionIndex"),
+    ("phase", "FrameContentSequence", "FrameAcquisitionNumber"),
+    ("phase", "CardiacSynchronizationSequence", "NominalPercentageOfCardiacPhase"),
+    ("phase", "CardiacSynchronizationSequence", "NominalCardiacTriggerDelayTime"),
+    ("phase", "RespiratorySynchronizationSequence", "NominalPercentageOfRespiratoryPhase"),
+    ("diffusion", "MRDiffusionSequence", "DiffusionBValue"),
+    ("energy", "CTXRayDetailsSequence", "KVP"),
+    ("kernel", "CTReconstructionSequence", "ConvolutionKernel"),
+    ("stack", "FrameContentSequence", "StackID"),
+    ("phase", "", "TriggerTime"),
+    ("phase", "", "AcquisitionTime"),
+)
+"""What tells passes over one part of the body apart within a series: a word, a functional group and an attribute."""
+NUMBERED_PASSES = 3  # the first of these, which are the scanner's own numbers
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,8 +49,8 @@ class Image:
     Attributes:
         kind: the SOP class.
         image_type: DICOM's ImageType, such as ORIGINAL, PRIMARY, AXIAL.
-        layout: columns, rows and the type of the stored values.
-        passes: the values of `PASSES`.
+        size: columns and rows.
+        dtype: of the stored values.
         order: the times at which it was taken and made, and its number, in a form that is only good for sorting.
     """
 
@@ -36,12 +58,13 @@ class Image:
     instance_uid: str
     study_uid: str
     series_uid: str
+    frame_of_reference_uid: str
     series_number: str
     modality: str
     image_type: tuple[str, ...]
-    layout: tuple[int, int, np.dtype]
+    size: tuple[int, int]
+    dtype: np.dtype
     frame_count: int
-    passes: tuple[str, ...]
     order: tuple[str, str, str]
 
 
@@ -57,6 +80,7 @@ class Frame:
     slope: float
     intercept: float
     unit: str  # DICOM's RescaleType
+    passes: tuple[str, ...]  # the values of `PASSES`
 
     @property
     def normal(self) -> np.ndarray:
@@ -94,6 +118,14 @@ def read_header(opener: Opener) -> tuple[Dataset, bool]:
 def text(dataset: Dataset, keyword: str) -> str:
     """An attribute, or '' if there is none."""
     return "" if (value := dataset.get(keyword)) is None else str(value).strip()
+
+
+def items(holders: Dataset | list[Dataset], *keywords: str) -> list[Dataset]:
+    """The items of a sequence, or of one within another. Any may be missing or empty."""
+    found = [holders] if isinstance(holders, Dataset) else holders
+    for keyword in keywords:
+        found = [item for holder in found for item in holder.get(keyword) or ()]
+    return found
 
 
 def sop_class(header: Dataset) -> Any:
@@ -142,12 +174,13 @@ def _image(header: Dataset, kind: str, image_type: tuple[str, ...]) -> Image:
         text(header, "SOPInstanceUID"),
         text(header, "StudyInstanceUID"),
         text(header, "SeriesInstanceUID"),
+        text(header, "FrameOfReferenceUID"),
         text(header, "SeriesNumber"),
         text(header, "Modality").upper(),
         image_type,
-        (int(header.Columns), int(header.Rows), dtype),
+        (int(header.Columns), int(header.Rows)),
+        dtype,
         count,
-        tuple(text(header, keyword) for keyword in PASSES.values()),
         (text(header, "AcquisitionTime"), text(header, "ContentTime"), text(header, "InstanceNumber").zfill(12)),
     )
 
@@ -161,8 +194,8 @@ class Groups:
     header: Dataset
 
     def get(self, macro: str, keyword: str) -> Any:
-        items = (item for group in (self.own, self.shared) if len(group) for item in group.get(macro) or ())
-        return next((value for holder in (*items, self.header) if (value := holder.get(keyword)) is not None), None)
+        holders = (*items([group for group in (self.own, self.shared) if macro and len(group)], macro), self.header)
+        return next((value for holder in holders if (value := holder.get(keyword)) is not None), None)
 
 
 def frame_groups(file: str, header: Dataset) -> list[Groups]:
@@ -190,7 +223,9 @@ def _frame(file: str, index: int, image: Image, groups: Groups) -> Frame:
     slope = _numbers(file, groups, macro, "RescaleSlope", 1, 1.0)[0]
     intercept = _numbers(file, groups, macro, "RescaleIntercept", 1, 0.0)[0]
     unit = str(groups.get(macro, "RescaleType") or "").strip().upper()
-    return Frame(file, index, image, position_mm, steps_mm, float(slope), float(intercept), unit)
+    values = (groups.get(macro, keyword) for _, macro, keyword in PASSES)
+    passes = tuple("" if value is None else " ".join(map(str, np.ravel(value))) for value in values)
+    return Frame(file, index, image, position_mm, steps_mm, float(slope), float(intercept), unit, passes)
 
 
 def _numbers(file: str, groups: Groups, macro: str, keyword: str, count: int, default: float = np.nan) -> np.ndarray:

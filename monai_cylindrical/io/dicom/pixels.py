@@ -26,12 +26,12 @@ class Pixels:
 
     def __init__(self, frame: Frame, opener: Opener) -> None:
         self.file = frame.file
-        columns, rows, dtype = frame.image.layout
+        (columns, rows), dtype = frame.image.size, frame.image.dtype
         with parsing(frame.file):
             with opener() as file:
                 dataset = pydicom.dcmread(file, force=True)
             unused_bits = dataset.BitsAllocated - dataset.BitsStored
-            self._frames = _without(unused_bits, _decode(dataset, (frame.image.frame_count, rows, columns), dtype))
+            self._frames = _without(unused_bits, decode(dataset, (frame.image.frame_count, rows, columns), dtype))
             self._padding = np.sort(_without(unused_bits, _padding_limits(dataset, dtype)))
 
     def stored(self, frame: Frame) -> np.ndarray:
@@ -62,7 +62,8 @@ def _padding_limits(dataset: Dataset, dtype: np.dtype) -> np.ndarray:
     return np.array([limit for limit in limits if isinstance(limit, int)], np.int64).astype(dtype)
 
 
-def _decode(dataset: Dataset, shape: tuple[int, int, int], dtype: np.dtype) -> np.ndarray:
+def decode(dataset: Dataset, shape: tuple[int, int, int], dtype: np.dtype) -> np.ndarray:
+    """The stored values as frames x rows x columns. Call it inside `parsing`."""
     if "PixelData" not in dataset:
         raise ValueError("its pixels are missing or cut short")
     syntax = dataset.file_meta.get("TransferSyntaxUID", uid.ImplicitVRLittleEndian)

@@ -1,6 +1,7 @@
 """Sorting the DICOM files of a folder or zip into scans, and what is no part of one, by their headers alone."""
 
 import hashlib
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -14,7 +15,7 @@ from pydicom.filereader import read_partial
 from pydicom.tag import Tag
 
 from monai_cylindrical.errors import InputError
-from monai_cylindrical.io.dicom.files import PASSES, Frame, parsing, read_frames, read_header, text
+from monai_cylindrical.io.dicom.files import NUMBERED_PASSES, PASSES, Frame, parsing, read_frames, read_header, text
 from monai_cylindrical.io.dicom.places import Opener, is_zip, zipped_files
 from monai_cylindrical.io.discover import dicom_files, extension, may_be_scan, visible
 
@@ -24,9 +25,9 @@ _FEWEST_SLICES = 8  # for a second stack within one series; fewer are pictures
 _MOST_STACKS = 64  # a series of projections has a plane for each image, and all are compared
 _GROUPING = (
     *("StudyInstanceUID", "SeriesInstanceUID", "SeriesNumber", "Modality", "SOPClassUID", "ImageType"),
-    *("ImageOrientationPatient", "PixelSpacing", "Rows", "Columns"),
+    *("ImageOrientationPatient", "PixelSpacing", "Rows", "Columns", *(each[2] for each in PASSES[:NUMBERED_PASSES])),
 )
-_GROUPING_TAGS = [Tag(tag_for_keyword(keyword) or 0) for keyword in (*_GROUPING, *PASSES.values())]
+_GROUPING_TAGS = [Tag(tag_for_keyword(keyword) or 0) for keyword in (*_GROUPING, "ImagePositionPatient")]
 
 
 @dataclass(frozen=True)
@@ -82,14 +83,17 @@ class Survey:
 
 
 def is_one_series(files: Mapping[str, Opener]) -> bool:
-    """A quick test that spares most folders a `survey`: whether all files agree in what would set scans apart."""
-    last, seen = int(max(_GROUPING_TAGS)), set()
+    """A quick test that spares most folders a `survey`: whether the files differ in position alone."""
+    last, kinds, positions = int(max(_GROUPING_TAGS)), set(), set()
     for name, opener in files.items():
         with parsing(name), opener() as file:
             raw = read_partial(file, lambda tag, *_: int(tag) > last, force=True, specific_tags=_GROUPING_TAGS)  # type: ignore[arg-type]
-        seen.add((_folder(name), *(repr(getattr(raw.get_item(tag), "value", None)) for tag in _GROUPING_TAGS)))
-        if len(seen) > 1 or "ImageOrientationPatient" not in raw:
+        kinds.add((_folder(name), *(repr(getattr(raw.get_item(tag), "value", None)) for tag in _GROUPING_TAGS[:-1])))
+        with parsing(name):
+            position_mm = tuple(np.ravel(raw.get("ImagePositionPatient") or ()).round(1))
+        if len(kinds) > 1 or not position_mm or position_mm in positions:
             return False
+        positions.add(position_mm)
     return True
 
 
@@ -198,7 +202,7 @@ def _stacks(series: list[Frame], left_out: Counter[str]) -> Iterator[Stack]:
         beside_mm = np.abs(heights_mm - odd.position_mm @ main[0].normal).min()
         is_due = SAME_PLACE_MM < beside_mm < 1.5 * np.diff(heights_mm).max()
         if is_parallel and is_due and _origin(odd) == _origin(main[0]):
-            problem = f"{odd.file} and {main[0].file} differ in size, pixel type, orientation or pixel spacing"
+            problem = f"{odd.file} and {main[0].file} differ in size, orientation or pixel spacing"
         left_out["picture" if is_parallel else "cross-plane image"] += 1 + len(rest)
     for number, frames in enumerate([main, *further], start=1):
         for name, one_pass in _passes(frames).items():
@@ -213,10 +217,10 @@ def _origin(frame: Frame) -> tuple[str, tuple[str, ...]]:
 def _alike(series: list[Frame]) -> list[list[Frame]]:
     """Groups of frames that can be stacked."""
     groups: list[list[Frame]] = []
-    for frames in _grouped(series, lambda frame: (_origin(frame), frame.image.layout, frame.steps_mm.tobytes())):
+    for frames in _grouped(series, lambda frame: (_origin(frame), frame.image.size, frame.steps_mm.tobytes())):
         one = frames[0]
         for group in groups[:_MOST_STACKS]:
-            is_alike = (_origin(one), one.image.layout) == (_origin(group[0]), group[0].image.layout)
+            is_alike = (_origin(one), one.image.size) == (_origin(group[0]), group[0].image.size)
             if is_alike and np.abs(one.steps_mm - group[0].steps_mm).max() <= 1e-3 * np.abs(one.steps_mm).max():
                 group += frames
                 break
@@ -227,20 +231,35 @@ def _alike(series: list[Frame]) -> list[list[Frame]]:
 
 def _passes(frames: list[Frame]) -> dict[str, list[Frame]]:
     """Split frames that cover the same part of the body several times, if their headers tell the passes apart."""
-    is_repeated = len(_heights_mm(frames)) < len(frames)
-    if frames[0].image.modality == "MR" and not is_repeated:
-        return {"": frames}  # MR takes the odd and the even slices of one scan in turn
-    for index, word in enumerate(PASSES):
-        passes = defaultdict(list)
-        for frame in frames:
-            passes[frame.image.passes[index]].append(frame)
-        if len(passes) > 1 and all(map(str.isdecimal, passes)) and _repeat_a_region(list(passes.values())):
-            return {
-                f"-{word}-{number}{name}": part
-                for number in sorted(passes, key=int)
-                for name, part in _passes(passes[number]).items()
-            }
+    count = len(_heights_mm(frames))
+    for index, (word, *_) in enumerate(PASSES):
+        passes = {part[0].passes[index]: part for part in _grouped(frames, lambda frame: frame.passes[index])}  # noqa: B023
+        if len(passes) < 2 or not _repeat_a_region(list(passes.values())):
+            continue
+        is_numbered = index < NUMBERED_PASSES and all(map(str.isdecimal, passes))
+        # The odd and the even slices of one scan can differ in all else, and in MR in their acquisition too.
+        may_alternate = not is_numbered or (word, frames[0].image.modality) == ("acquisition", "MR")
+        counts = [len(_heights_mm(part)) for part in passes.values()]
+        if may_alternate and sum(counts) - count <= min(counts) / 2:
+            continue
+        values = sorted(passes, key=lambda value: (float(value) if re.fullmatch(r"\d+\.?\d*", value) else 0, value))
+        names = values if is_numbered else _pass_names(values, word)
+        return {
+            f"-{word}-{name}{further}": part
+            for name, value in zip(names, values, strict=True)
+            for further, part in _passes(passes[value]).items()
+        }
     return {"": frames}
+
+
+def _pass_names(values: list[str], word: str) -> list[str]:
+    """Types go by the words in which they differ, such as `water` and `fat`. All else is counted from 1."""
+    terms = [re.findall(r"[a-z0-9]+", value.lower()) for value in values]
+    names = [
+        "_".join(dict.fromkeys(term for term in own if any(term not in other for other in terms))) for own in terms
+    ]
+    are_distinct = word == "type" and len({*names} - {""}) == len(names)
+    return names if are_distinct else [str(number + 1) for number in range(len(values))]
 
 
 def _repeat_a_region(passes: list[list[Frame]]) -> bool:

@@ -9,7 +9,7 @@ from monai_cylindrical.io.checks import check_transform
 from monai_cylindrical.io.dicom.files import Frame
 from monai_cylindrical.scan import RAS_FROM_LPS
 
-_THICKEST_SLICE_MM = 10.0
+THICKEST_SLICE_MM = 10.0
 _MOST_SLICES_PER_FRAME = 10
 
 
@@ -65,7 +65,7 @@ def slice_grid(frames: list[Frame]) -> SliceGrid:
     frames_k = np.where(
         np.abs(frames_k - frames_k.round()) * spacing_mm <= tolerance_mm / 2, frames_k.round(), frames_k
     )
-    missing = _where_missing(apart_mm, spacing_mm, tolerance_mm)
+    missing = where_missing(apart_mm, spacing_mm, tolerance_mm)
     notes = [
         f"its slices are {apart_mm.min():.3g} to {apart_mm.max():.3g} mm apart, and were interpolated to an even"
         f" {spacing_mm:.3g} mm"
@@ -80,10 +80,10 @@ def slice_grid(frames: list[Frame]) -> SliceGrid:
     return SliceGrid(RAS_FROM_LPS @ lps_from_ijk, frames_k, gaps, tuple(notes))
 
 
-def _where_missing(apart_mm: np.ndarray, spacing_mm: float, tolerance_mm: float) -> list[int]:
+def where_missing(apart_mm: np.ndarray, spacing_mm: float, tolerance_mm: float) -> list[int]:
     """The steps that are too wide for the grid, but for runs of three or more alike, which are thicker slices."""
     runs = np.cumsum(np.abs(np.diff(apart_mm, prepend=apart_mm[0])) > tolerance_mm)
-    is_thick = (np.bincount(runs)[runs] >= 3) & (apart_mm <= _THICKEST_SLICE_MM + tolerance_mm)
+    is_thick = (np.bincount(runs)[runs] >= 3) & (apart_mm <= THICKEST_SLICE_MM + tolerance_mm)
     # Where thin slices meet thick ones, the step lies between the two.
     beside_mm = np.pad(np.where(is_thick, apart_mm, 0), 1)
     allowed_mm = np.maximum(1.5 * spacing_mm, np.maximum(beside_mm[:-2], beside_mm[2:]) + tolerance_mm)

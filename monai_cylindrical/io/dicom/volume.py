@@ -72,7 +72,7 @@ def read_dicom(path: Path, modality: Modality | None = None) -> Scan:
     Args:
         modality: where there are several scans and only one is of this modality, that one is read.
     """
-    stack, notes = _choose(path, modality)
+    stack, notes = choose_stack(path, modality)
     if stack.problem:
         raise InputError(stack.problem)
     if any(frame.slope == 0 for frame in stack.frames):
@@ -123,7 +123,7 @@ def dicom_tags(scan: Scan | str | Path) -> dict[str, str]:
     if not holds_dicom(path := Path(scan)):
         return {}
     with naming(path), dicom_files(on_disk(path)) as files:
-        file = _choose(path, None)[0].frames[0].file
+        file = choose_stack(path)[0].frames[0].file
         with parsing(file):
             return _tags(read_header(files[file])[0])
 
@@ -134,7 +134,7 @@ def _tags(header: Dataset) -> dict[str, str]:
     return tags | {"study_date": "-".join(date.groups()) if date else ""}
 
 
-def _choose(path: Path, modality: Modality | None) -> tuple[Stack, list[str]]:
+def choose_stack(path: Path, modality: Modality | None = None) -> tuple[Stack, list[str]]:
     """The scan that a path means, and notes on what else is there."""
     place = on_disk(path)
     found = survey(place)
@@ -179,7 +179,7 @@ def _without_overlap(frames: list[Frame]) -> list[Frame]:
     """Acquisitions along the body, such as chest and then abdomen, may share a few slices. The lower one's are kept."""
     normal, acquisitions = frames[0].normal, defaultdict(list)
     for frame in frames:
-        acquisitions[frame.image.passes[0]].append((float(frame.position_mm @ normal), frame))
+        acquisitions[frame.passes[0]].append((float(frame.position_mm @ normal), frame))
     kept, top_mm = [], -math.inf
     for placed in sorted(acquisitions.values(), key=lambda placed: min(height_mm for height_mm, _ in placed)):
         above = [(height_mm, frame) for height_mm, frame in placed if height_mm > top_mm + SAME_PLACE_MM]
@@ -213,7 +213,7 @@ def _in_order_without_copies(frames: list[Frame], decoder: _Decoder) -> list[Fra
 
 def _notes_on_passes(frames: list[Frame]) -> list[str]:
     """Tell of slices, given in spatial order, that were taken in passes which alternate and were not split."""
-    acquisitions = [number for number, _ in groupby(frame.image.passes[0] for frame in frames)]
+    acquisitions = [number for number, _ in groupby(frame.passes[0] for frame in frames)]
     in_time = sorted(range(len(frames)), key=lambda k: (frames[k].image.order, frames[k].index))
     strides = np.abs(np.diff(in_time))
     usual = int(np.median(strides))
@@ -227,9 +227,9 @@ def _notes_on_passes(frames: list[Frame]) -> list[str]:
 
 def _voxels(frames: list[Frame], grid: SliceGrid, decoder: _Decoder) -> tuple[np.ndarray, float, float]:
     """Stored values with their slope and intercept, or rescaled ones where the slices do not share these."""
-    columns, rows, dtype = frames[0].image.layout
+    (columns, rows), dtype = frames[0].image.size, frames[0].image.dtype
     scalings = {(frame.slope, frame.intercept) for frame in frames}
-    is_shared = len(scalings) == 1
+    is_shared = len(scalings) == 1 and all(frame.image.dtype == dtype for frame in frames)
     read = decoder.stored if is_shared else decoder.rescaled
     voxels = np.empty(volume_shape((columns, rows, grid.length)), dtype if is_shared else np.float32, order="F")
     below_k, below = -1.0, np.zeros(0)

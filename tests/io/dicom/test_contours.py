@@ -33,3 +33,12 @@ def test_outlines_through_the_outermost_centres_include_them():
     expected[1:8, 1:8], expected[4, 4] = True, False
     outer, inner = (np.array([(a, a), (a, b), (b, b), (b, a)], float) for a, b in ((1, 7), (3, 5)))
     np.testing.assert_array_equal(filled([outer, inner], (9, 9)), expected)
+
+
+@given(st.integers(0, 999), st.sampled_from([0.6, 0.75, 0.9]))
+def test_the_channel_to_a_hole_crosses_nothing_but_its_own_piece(seed, density):
+    mask = np.random.default_rng(seed).random((25, 30)) < density
+    edges = {(*a, *b) for polygon in outlines(mask) for a, b in zip(polygon, np.roll(polygon, -1, axis=0), strict=True)}
+    channels = np.array([edge for edge in edges if (*edge[2:], *edge[:2]) in edges and edge[:2] != edge[2:]])
+    along = np.linspace(channels[:, :2], channels[:, 2:], 200)[1:-1].round().astype(int)
+    assert len(channels) and mask[along[..., 0], along[..., 1]].all()

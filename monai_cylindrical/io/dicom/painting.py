@@ -1,0 +1,106 @@
+"""A structure's planes onto a scan's slices, by what that structure alone declares and refers to."""
+
+import numpy as np
+
+from monai_cylindrical.classes import split_side
+from monai_cylindrical.errors import InputError
+from monai_cylindrical.io.dicom.slice_grid import THICKEST_SLICE_MM, where_missing
+from monai_cylindrical.io.dicom.structure import SAME_PLANE, Plane, References, Structure
+from monai_cylindrical.io.dicom.volume import DicomSeries
+from monai_cylindrical.scan import Scan
+
+_OFF_SLICE = 0.25  # of a slice: a plane that is nearer than this lies on it
+
+
+def paint(structure: Structure, scan: Scan, mask: np.ndarray) -> tuple[bool, list[str]]:
+    """Add a structure to a mask on the scan's grid. Returns whether it has planes that all miss the scan, and notes."""
+    if structure.side and split_side(structure.name)[1] != structure.side:
+        raise InputError(f"its code says {structure.side}, so its side is in doubt")
+    is_own, notes = _is_drawn_on(structure.source, scan)
+    axis, planes, unused = structure.planes(scan)
+    if not (drawn := [plane for plane in planes if not plane.is_empty]):
+        return False, unused
+    across = np.moveaxis(mask, axis, 0)
+    if not isinstance(scan.header, DicomSeries):  # a conversion has no UIDs, but as many slices as its series
+        is_own = len(structure.source.listed) == len(across)
+    planes = sorted(planes, key=lambda plane: plane.at)
+    is_new = np.diff([plane.at for plane in planes], prepend=-np.inf) > SAME_PLANE
+    owners, guess = _owners([plane for plane, new in zip(planes, is_new, strict=True) if new], axis, scan, is_own)
+    is_hit = False
+    for plane, level in zip(planes, np.cumsum(is_new) - 1, strict=True):
+        if not plane.is_empty and (slices := owners == level).any():
+            across[slices] |= (inside := plane.draw(across[0].shape))
+            is_hit |= bool(inside.any())
+    if not is_hit:
+        notes.append("it covers no voxel of the scan")
+    elif beyond := sum(not -1 < plane.at < len(across) for plane in drawn):
+        notes.append(f"{beyond} of its {len(drawn)} planes lie beyond the scan")
+    return not is_hit, [*notes, *unused, *guess]
+
+
+def _is_drawn_on(source: References, scan: Scan) -> tuple[bool, list[str]]:
+    """Positions mean the same only within one frame of reference. But writers invent its UID, so slices outweigh it."""
+    if not isinstance(scan.header, DicomSeries):
+        return False, []
+    scans = References.to(scan.header.frames)
+    named = source.slices or source.listed
+    if named & scans.slices if named else source.fit(scans)[2]:
+        return True, []
+    own_uid, scans_uid = source.frame_of_reference_uid, scans.frame_of_reference_uid
+    if own_uid not in ("", scans_uid) and scans_uid.replace(".", "").isdecimal():
+        raise InputError(f"it was drawn on another scan: its FrameOfReferenceUID is not that of {scan.path}")
+    is_other = named or source.series_uids - {""}
+    return False, [
+        f"it refers to other slices than those of {scan.path}, which may be another phase"
+    ] if is_other else []
+
+
+def _owners(planes: list[Plane], axis: int, scan: Scan, is_own: bool) -> tuple[np.ndarray, list[str]]:
+    """For each of the scan's slices along an axis, the index of the plane that fills it, or -1. And notes.
+
+    Args:
+        planes: in rising order of place, each at its own.
+        is_own: whether they refer to this scan's slices.
+    """
+    slices, slice_mm = np.arange(scan.voxels.shape[axis], dtype=float), scan.spacing_mm[axis]
+    frames_k = scan.header.frames_k if axis == 2 and isinstance(scan.header, DicomSeries) else slices
+    at = np.array([plane.at for plane in planes])
+    spacing, thickness = np.array([(plane.spacing_mm, plane.thickness_mm) for plane in planes]).T / slice_mm
+    # In frames as they were measured, which are fewer than the slices where the series is uneven.
+    in_frames = np.interp(at, frames_k, np.arange(len(frames_k))) + at - at.clip(frames_k[0], frames_k[-1])
+    numbers = in_frames.round().astype(int)
+    is_on_frames = np.abs(in_frames - numbers).max() < _OFF_SLICE
+
+    undeclared = 1.0 if is_own and is_on_frames else np.where(thickness > 0, thickness, _apparent(at, slice_mm))
+    widths = np.where(spacing > 0, spacing, undeclared)
+    widths = np.maximum(widths, np.minimum(_either_side(np.diff(at), np.inf).min(axis=0), 1))  # no slice falls between
+    frame_widths = _either_side(np.diff(frames_k), 1).max(axis=0)[numbers.clip(0, len(frames_k) - 1)]
+    is_wide, skips = widths > (1 + _OFF_SLICE) * frame_widths, np.diff(numbers) > 1
+    is_of_uneven_series = not is_own and skips.any() and np.ptp(widths) > _OFF_SLICE
+    are_thicker = (is_wide.all() and skips.all()) or is_of_uneven_series
+    if is_on_frames and not are_thicker:
+        nearest_frames = np.interp(slices, frames_k, np.arange(len(frames_k))).round()
+        owners = np.searchsorted(numbers, nearest_frames).clip(max=len(at) - 1)
+        is_sparse = len(at) > 2 and np.median(np.diff(numbers)) > 1
+        sparse = f"it is drawn on only {len(at)} of the {np.ptp(numbers) + 1} slices that it spans"
+        return np.where(numbers[owners] == nearest_frames, owners, -1), [sparse] * bool(is_sparse)
+    distances = np.abs(slices[:, None] + 0.01 - at)  # a slice halfway between two planes takes the later one
+    distances[distances > widths / 2 + 0.005] = np.inf
+    is_guess = are_thicker and not (spacing.any() or thickness.any())
+    guess = f"it declares no spacing, so its planes were taken for slices of {widths.max() * slice_mm:.3g} mm"
+    return np.where(np.isfinite(distances).any(axis=1), distances.argmin(axis=1), -1), [guess] * bool(is_guess)
+
+
+def _apparent(at: np.ndarray, slice_mm: float) -> np.ndarray:
+    """Each plane's width in slices, judged as a scan's slices are: a run of even steps is slices, and the rest gaps."""
+    steps = np.diff(at)
+    if len(steps) < 2 or steps.min() > max(2.5, 1.01 * THICKEST_SLICE_MM / slice_mm):  # separate pieces
+        return np.ones(len(at))
+    least = steps.min()
+    steps[where_missing(steps * slice_mm, max(least, 1) * slice_mm, 2 * SAME_PLANE * slice_mm)] = least
+    return _either_side(steps, least).max(axis=0)
+
+
+def _either_side(steps: np.ndarray, at_ends: float) -> np.ndarray:
+    """2 x (n + 1): the step before and after each of the places that n steps join."""
+    return np.array([np.r_[at_ends, steps], np.r_[steps, at_ends]])

@@ -1,0 +1,90 @@
+"""The structures of an RT Structure Set."""
+
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from nibabel.affines import apply_affine
+from pydicom.dataset import Dataset
+
+from monai_cylindrical.errors import InputError
+from monai_cylindrical.io.dicom.contours import filled
+from monai_cylindrical.io.dicom.files import items, text
+from monai_cylindrical.io.dicom.structure import (
+    SAME_PLANE,
+    Plane,
+    References,
+    Structure,
+    axis_across,
+    coded_side,
+    declared_mm,
+    first_text,
+    slices_in,
+)
+from monai_cylindrical.scan import RAS_FROM_LPS, Scan
+
+_MARKS = ("POINT", "OPEN_NONPLANAR")
+_WIDEST_OPENING = 0.1  # of an open contour's length, for it to count as an outline
+
+
+def rt_structures(_: Path, header: Dataset) -> list[Structure]:
+    if "ROIContourSequence" not in header:
+        raise InputError("incomplete file: the structure set has no contours")
+    described = {int(item.ROINumber): item for item in items(header, "StructureSetROISequence")}
+    all_drawn, all_seen = items(header, "ROIContourSequence"), items(header, "RTROIObservationsSequence")
+    frames, structures = items(header, "ReferencedFrameOfReferenceSequence"), []
+    for number in dict.fromkeys([*described, *(int(item.ReferencedROINumber) for item in all_drawn)]):
+        roi = described.get(number, Dataset())
+        drawn, seen = (
+            [one for one in each if one.get("ReferencedROINumber") == number] for each in (all_drawn, all_seen)
+        )
+        contours, codes = items(drawn, "ContourSequence"), items(seen, "RTROIIdentificationCodeSequence")
+        label = first_text(([roi], "ROIName"), (seen, "ROIObservationLabel"), (codes, "CodeMeaning"))
+        frame_uid = first_text(([roi], "ReferencedFrameOfReferenceUID"), (frames, "FrameOfReferenceUID"))
+        own = [frame for frame in frames if text(frame, "FrameOfReferenceUID") == frame_uid]
+        series = items(own or frames[: len(frames) == 1], "RTReferencedStudySequence", "RTReferencedSeriesSequence")
+        source = References(
+            slices_in(items(contours, "ContourImageSequence")),
+            slices_in(items(series, "ContourImageSequence")),
+            frozenset(text(one, "SeriesInstanceUID") for one in series),
+            frame_uid,
+        )
+        grid = (items(drawn, "SourcePixelPlanesCharacteristicsSequence") or [Dataset()])[0]
+        planes = partial(_planes, contours, declared_mm(grid.get("SpacingBetweenSlices")))
+        is_mark = bool(contours) and all(text(one, "ContourGeometricType") in _MARKS for one in contours)
+        structures.append(Structure(label or f"structure {number}", coded_side(seen + codes), source, planes, is_mark))
+    return structures
+
+
+def _planes(contours: list[Dataset], spacing_mm: float, scan: Scan) -> tuple[int, list[Plane], list[str]]:
+    ijk_from_lps = np.linalg.inv(scan.ras_from_ijk) @ RAS_FROM_LPS
+    closed = [(one, apply_affine(ijk_from_lps, points_mm)) for one in contours if len(points_mm := _outline_mm(one))]
+    if not closed:
+        if any(one.get("ContourData") for one in contours):
+            raise InputError("it has only points or lines, which enclose nothing")
+        return 2, [], []
+    axis = axis_across([points for _, points in closed], scan)
+    closed.sort(key=lambda contour: contour[1][:, axis].mean())
+    places = np.array([points[:, axis].mean() for _, points in closed])
+    planes = []
+    for indices in np.split(np.arange(len(closed)), 1 + np.flatnonzero(np.diff(places) > SAME_PLANE)):
+        first, polygons = closed[indices[0]][0], [np.delete(closed[index][1], axis, axis=1) for index in indices]
+        draw = partial(filled, polygons, xor=text(first, "ContourGeometricType") == "CLOSEDPLANAR_XOR")
+        planes.append(Plane(places[indices[0]], draw, spacing_mm, declared_mm(first.get("ContourSlabThickness"))))
+    unused = len(contours) - len(closed)
+    return axis, planes, [f"left out {unused} of its contours, which are points or lines"] if unused else []
+
+
+def _outline_mm(contour: Dataset) -> np.ndarray:
+    """A contour's n x 3 points, or none if it encloses nothing. Writers invent types, such as INTERPOLATED_PLANAR."""
+    # numpy parses the text many times faster than pydicom, which also leaves it as bytes when it is over 64 kB.
+    value = getattr(contour.get_item("ContourData"), "value", None) or ()
+    points_mm = np.array(value.rstrip(b" \0").split(b"\\") if isinstance(value, bytes) else value, float).reshape(-1, 3)
+    if not np.isfinite(points_mm).all():
+        raise ValueError("a contour's points are not finite")
+    if len(points_mm) < 3 or (kind := text(contour, "ContourGeometricType")) == "POINT":
+        return points_mm[:0]
+    opening_mm, *edges_mm = np.linalg.norm(points_mm - np.roll(points_mm, 1, axis=0), axis=1)
+    if kind.startswith("OPEN") and opening_mm > max(1.01 * max(edges_mm), _WIDEST_OPENING * sum(edges_mm)):
+        raise InputError(f"it has an {kind} contour whose ends are {opening_mm:.0f} mm apart; close or delete it")
+    return points_mm

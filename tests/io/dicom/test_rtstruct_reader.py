@@ -1,0 +1,102 @@
+import numpy as np
+import pytest
+
+from monai_cylindrical.errors import InputError
+from monai_cylindrical.io.dicom_labels import read_structures, structure_names
+from tests.io.dicom.label_files import BODY, LEFT, assert_squares, code, item, read, rtstruct, saved, series, square
+
+pytestmark = pytest.mark.filterwarnings("ignore:The value length")
+SLICES = series()
+
+
+def squares(**options):
+    return [square(one, **options) for one in SLICES[5:9]]
+
+
+@pytest.mark.parametrize("kind", ["INTERPOLATED_PLANAR", "OPEN_PLANAR", "CLOSEDPLANAR_XOR", "", None])
+def test_an_outline_is_filled_whatever_its_type(tmp_path, caplog, kind):
+    contours = squares()[:1] + squares(kind=kind)[1:]
+    assert_squares(read(tmp_path, rtstruct(SLICES, organ=contours), SLICES), range(5, 9))
+    assert "monai_cylindrical" not in caplog.text
+
+
+def test_an_open_curve_is_refused_and_stray_points_are_told(tmp_path, caplog):
+    curve = item(ContourGeometricType="OPEN_PLANAR", ContourData=[0, 0, 15, 9, 9, 15, 20, 9, 15, 30, 0, 15])
+    point = item(ContourGeometricType="POINT", ContourData=[30, 30, 15])
+    label = rtstruct(SLICES, organ=[*squares(), point], curve=[*squares(), curve], isocentre=[point])
+    assert_squares(read(tmp_path, label, SLICES), range(5, 9))
+    assert "'organ': left out 1 of its contours" in caplog.text
+    for name, cause in (("curve", "ends are 30 mm apart"), ("isocentre", "only points")):
+        with pytest.raises(InputError, match=f"'{name}': .*{cause}"):
+            read(tmp_path, label, SLICES, name)
+    assert list(dict(read_structures(saved(tmp_path, label), BODY))) == ["organ"]
+    assert "left out 'curve'" in caplog.text and "left out 'isocentre'" in caplog.text
+    assert structure_names(saved(tmp_path, label), marks=False) == ["organ", "curve"]
+
+
+COPIES = {
+    "the same": lambda points: points,
+    "from another point": lambda points: np.roll(points, 1, axis=0),
+    "backwards": lambda points: points[::-1],
+    "with its first point again": lambda points: np.vstack([points, points[:1]]),
+    "rounded": lambda points: points + 0.004,
+    "with more points": lambda points: np.insert(points, 1, points[:2].mean(axis=0), axis=0),
+}
+
+
+@pytest.mark.parametrize("kind", COPIES)
+def test_a_contour_or_a_hole_that_is_stored_twice_counts_once(tmp_path, kind):
+    once, again = ([*squares(), *squares(low=6, high=8)] for _ in range(2))
+    for contour in again:
+        contour.ContourData = COPIES[kind](np.reshape(contour.ContourData, (-1, 3))).ravel().tolist()
+    mask = read(tmp_path, rtstruct(SLICES, organ=once + again), SLICES)
+    assert mask.sum() == 4 * (36 - 4) and not mask[6:8, 6:8].any()
+
+
+@pytest.mark.parametrize(("kind", "area"), [("CLOSED_PLANAR", 72 - 9), ("CLOSEDPLANAR_XOR", 72 - 18)])
+def test_contours_that_overlap_are_united_unless_they_say_otherwise(tmp_path, kind, area):
+    label = rtstruct(SLICES, organ=squares(kind=kind) + squares(low=7, high=13, kind=kind))
+    assert read(tmp_path, label, SLICES).sum() == 4 * area
+
+
+def test_structures_of_one_name_and_a_structure_in_two_items_are_whole(tmp_path):
+    label = rtstruct(SLICES, organ=squares()[:2], second=squares()[2:3])
+    label.StructureSetROISequence[1].ROIName = "organ"
+    label.ROIContourSequence.append(item(ReferencedROINumber=1, ContourSequence=squares()[3:]))
+    assert_squares(read(tmp_path, label, SLICES), range(5, 9))
+
+
+FAULTS = {
+    "slanted": lambda roi, contour: contour.update({"ContourData": [0, 0, 0, 20, 0, 20, 20, 20, 40]}),
+    "damaged": lambda roi, contour: contour.update({"ContourData": [0, 0, 0, 1]}),
+    "another scan": lambda roi, contour: roi.update({"ReferencedFrameOfReferenceUID": "1.99"}),
+}
+
+
+@pytest.mark.parametrize("cause", FAULTS)
+def test_a_structure_that_cannot_be_used_blocks_only_itself(tmp_path, cause):
+    label = rtstruct(SLICES, other=[square(30)], organ=squares())
+    label.ReferencedFrameOfReferenceSequence.append(item(FrameOfReferenceUID="1.99"))
+    FAULTS[cause](label.StructureSetROISequence[0], label.ROIContourSequence[0].ContourSequence[0])
+    assert_squares(read(tmp_path, label, SLICES), range(5, 9))
+    with pytest.raises(InputError, match=f"'other': .*{cause}"):
+        read(tmp_path, label, SLICES, "other")
+
+
+def test_a_structure_in_coronal_planes_is_read_beside_axial_ones(tmp_path):
+    coronal = [square(2 * j) for j in (3, 4)]
+    for contour in coronal:
+        contour.ContourData = (np.reshape(contour.ContourData, (-1, 3))[:, [0, 2, 1]] * (1, 1, 1.5)).ravel().tolist()
+    label = rtstruct(SLICES, organ=squares(), coronal=coronal)
+    assert_squares(read(tmp_path, label, SLICES, "coronal").swapaxes(1, 2), [3, 4])
+
+
+def test_a_structure_without_a_name_goes_by_its_observation_its_code_or_its_number(tmp_path):
+    label = rtstruct(SLICES, a=[], b=[], c=[], d=squares())
+    for roi in label.StructureSetROISequence:
+        roi.ROIName = None
+    del label.StructureSetROISequence[3]
+    label.RTROIObservationsSequence[0].ROIObservationLabel = "liver"
+    kidney = code("64033007", "SCT", "Kidney", SegmentedPropertyTypeModifierCodeSequence=[code(*LEFT)])
+    label.RTROIObservationsSequence[1].RTROIIdentificationCodeSequence = [kidney]
+    assert structure_names(saved(tmp_path, label)) == ["liver", "Kidney left", "structure 3", "structure 4"]
