@@ -9,8 +9,8 @@ The constants of this package were tuned together, so judge a change by `benchma
 import numpy as np
 from scipy import ndimage
 
+from monai_cylindrical.corrections.marked_pieces import pieces_to_drop, pieces_to_restore, without_crumbs
 from monai_cylindrical.corrections.overview import Overview
-from monai_cylindrical.corrections.pieces import pieces_to_drop, pieces_to_restore, without_crumbs
 from monai_cylindrical.corrections.pushing import Marks, Reaches, pushed
 from monai_cylindrical.geometry.grid import as_box, box_ends
 from monai_cylindrical.scan import Box, bounding_box

@@ -13,12 +13,11 @@ from torch.nn.functional import grid_sample, interpolate
 
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.geometry.cylinder import Nest
-from monai_cylindrical.scan import Box, bounding_box
+from monai_cylindrical.scan import Box, bounding_box, box_corners
 
 Shape = tuple[int, ...]
 
-MAX_VOXELS = 200_000_000  # a whole body, 0.5 x 0.5 x 2 m, has 42 million at the default spacing
-MAX_LITRES = 1000
+MAX_WORKING_VOXELS = 200_000_000  # a whole body, 0.5 x 0.5 x 2 m, has 42 million at the default spacing
 _SLAB_VOXELS = 2**20  # worked on at a time, so that floats stay in the cache and never exist for a whole scan
 _MAX_LEAN = math.cos(math.radians(4))  # a smaller turn is well within the augmentation, and not worth resampling for
 
@@ -56,14 +55,14 @@ class Grid:
 
         shape, ras_from_ijk, resized_from_ijk = resized, ras_from_resized, None
         if nest.voxel_mm and (np.diag(ras_from_resized)[:3] / voxel_sizes(ras_from_resized)).min() < _MAX_LEAN:
-            corners_ras = apply_affine(ras_from_resized, _corners(np.zeros(3), resized - 1))
+            corners_ras = apply_affine(ras_from_resized, box_corners(np.zeros(3), resized - 1))
             shape = np.ceil(np.ptp(corners_ras, axis=0) / nest.voxel_mm) + 1
             ras_from_ijk = _affine(nest.voxel_mm, corners_ras.min(axis=0))
             resized_from_ijk = np.linalg.solve(ras_from_resized, ras_from_ijk)
-        if shape.prod() > MAX_VOXELS:
-            raise InputError(f"too large: {shape.prod():,.0f} voxels at the model's spacing, over {MAX_VOXELS:,}")
-        if (litres := resized.prod() * abs(np.linalg.det(ras_from_resized)) / 1e6) > MAX_LITRES:
-            raise InputError(f"too large: it covers {litres:,.0f} litres, and a whole body takes under {MAX_LITRES:,}")
+        if shape.prod() > MAX_WORKING_VOXELS:
+            raise InputError(
+                f"too large: {shape.prod():,.0f} voxels at the model's spacing, over {MAX_WORKING_VOXELS:,}"
+            )
         ijk_from_scan = np.linalg.solve(ras_from_ijk, ras_from_scan)
         return cls(
             _whole(shape),
@@ -215,7 +214,7 @@ def box_on_grid(
 ) -> tuple[torch.Tensor, Box]:
     """Float channels that fill a box of their own grid, as `warp` gives them in the box that covers it on another."""
     start, stop = box_ends(box)
-    corners = apply_affine(np.linalg.inv(source_from_target), _corners(start - 0.5, stop - 0.5))
+    corners = apply_affine(np.linalg.inv(source_from_target), box_corners(start - 0.5, stop - 0.5))
     first = np.ceil(corners.min(axis=0) - 1e-3).clip(0, shape).astype(int)
     end = np.floor(corners.max(axis=0) + 1 + 1e-3).clip(first, shape).astype(int)
     box_from_part = _affine(1, -start) @ source_from_target @ _affine(1, first)
@@ -225,6 +224,13 @@ def box_on_grid(
 def as_box(start: Sequence[int] | np.ndarray, stop: Sequence[int] | np.ndarray) -> Box:
     i, j, k = (slice(int(first), int(end)) for first, end in zip(start, stop, strict=True))
     return i, j, k
+
+
+def label_boxes(labels: np.ndarray, max_label: int) -> dict[int, Box]:
+    """The smallest box around each id from 1 to `max_label` that is there."""
+    step = -1 if abs(labels.strides[0]) < abs(labels.strides[2]) else 1  # SciPy walks the last axis fastest
+    boxes = ndimage.find_objects(labels.T if step < 0 else labels, max_label)
+    return {label: box[::step] for label, box in enumerate(boxes, start=1) if box}
 
 
 def box_ends(box: Box) -> np.ndarray:
@@ -248,10 +254,6 @@ def _affine(scale: np.ndarray | Sequence[float] | float, shift: np.ndarray) -> n
     affine = np.diag([*np.broadcast_to(scale, 3), 1.0])
     affine[:3, 3] = shift
     return affine
-
-
-def _corners(low: np.ndarray, high: np.ndarray) -> np.ndarray:
-    return np.stack(np.meshgrid(*zip(low, high, strict=True)), axis=-1).reshape(8, 3)
 
 
 def _whole(shape: np.ndarray) -> Shape:

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Annotated, Protocol
 
 import torch
-from scipy import ndimage
 
 from monai_cylindrical.classes import UNLABELLED
+from monai_cylindrical.geometry.grid import label_boxes
 from monai_cylindrical.geometry.randomness import Random
 from monai_cylindrical.scan import Box
 from monai_cylindrical.settings import Settings, Share, check_range, whole
@@ -80,8 +80,7 @@ class BoundaryPoles(Settings):
         check_range("the sum of the shares", sum(vars(self).values()), 0.01, 5)
 
     def __call__(self, labels: torch.Tensor, image: torch.Tensor | None, random: Random) -> list[Pool]:
-        boxes = ndimage.find_objects(labels.cpu().numpy().T, UNLABELLED - 1)
-        organs = {label: box[::-1] for label, box in enumerate(boxes, start=1) if box}
+        organs = label_boxes(labels.cpu().numpy(), UNLABELLED - 1)
         size = min(_POOL, 8 * _POOL // max(len(organs), 1))  # so that many classes take no longer than eight
         insides, pools = [], []
         for label, box in organs.items():

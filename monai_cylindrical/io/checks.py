@@ -11,7 +11,7 @@ from monai_cylindrical.scan import Scan
 MAX_VOXELS = 2**30  # 512 x 512 x 4096
 SPACING_LIMITS_MM = (0.1, 50.0)
 MAX_LENGTH_MM = 3000.0
-MAX_FIELD_LITRES = 2000.0  # a whole body in the widest bore takes half of this
+MAX_FIELD_LITRES = 1000.0  # 2 m of the widest bore, 70 cm square
 MAX_DEFLATE_RATIO = 1032  # the most that the format can reach
 
 

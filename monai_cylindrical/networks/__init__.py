@@ -26,8 +26,8 @@ DEFAULT_NETWORK = "rings"
 _NETWORKS: dict[str, str | Factory] = {
     "rings": "monai_cylindrical.networks.rings:RingNet",
     "rays": "monai_cylindrical.networks.rays:RayNet",
-    "classifier": "monai_cylindrical.networks.images:ImageClassifier",
-    "fcn": "monai_cylindrical.networks.images:FullyConvolutional",
+    "classifier": "monai_cylindrical.networks.image_networks:ImageClassifier",
+    "fcn": "monai_cylindrical.networks.image_networks:FullyConvolutional",
     "ensemble": "monai_cylindrical.networks.ensemble:Ensemble",
 }
 

@@ -2,7 +2,7 @@
 
 from monai_cylindrical.errors import exit_on_input_error
 from monai_cylindrical.paper.imagenet import ImageNetWeights
-from monai_cylindrical.paper.optimizers import adam, sigmoid_decay
+from monai_cylindrical.paper.optimization import adam, sigmoid_decay
 from monai_cylindrical.paper.slices import EightyFold, SliceCentres
 from monai_cylindrical.settings import check_range
 

@@ -4,11 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 import torch
-from scipy.ndimage import find_objects
 
 from monai_cylindrical.classes import Classes
 from monai_cylindrical.errors import InputError
-from monai_cylindrical.geometry.grid import as_box, box_ends, box_on_grid
+from monai_cylindrical.geometry.grid import as_box, box_ends, box_on_grid, label_boxes
 from monai_cylindrical.segmentation.prediction import Prediction, Region
 
 
@@ -22,19 +21,19 @@ def with_labels(
         classes: those that are wanted. The other `known` ones are erased, and any further id is refused.
     """
     regions = {}
-    for label, box in enumerate(find_objects(labels), start=1):
-        if box and label not in known:
+    for label, box in label_boxes(labels, 255).items():
+        if label not in known:
             raise InputError(f"postprocessing gave the id {label}, but the model's classes are {known}")
-        if box and label not in classes:
+        if label not in classes:
             labels[box][labels[box] == label] = 0
-        elif box and (region := found.regions.get(label)):
+        elif region := found.regions.get(label):
             probability = torch.from_numpy(np.ascontiguousarray(region.probability, np.float32))[None]
             moved, where = box_on_grid(probability, region.box, found_from_labels, labels.shape)
             (low, high), (first, end) = box_ends(where), box_ends(box)
             start, stop = np.minimum(low, first), np.maximum(high, end)
             widened = np.pad(moved[0].numpy(), np.c_[low - start, stop - high])
             regions[label] = replace(region, box=as_box(start, stop), probability=widened)
-        elif box:
+        else:
             regions[label] = Region(box, (labels[box] == label).astype(np.float32))
     same_channels = list(found.classes) == list(classes)
     return Prediction(labels, classes, regions, found.evidence if same_channels else None)

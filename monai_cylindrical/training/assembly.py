@@ -46,7 +46,7 @@ from monai_cylindrical.transforms.chains import (
     transform_of,
 )
 from monai_cylindrical.transforms.load import LoadScand
-from monai_cylindrical.transforms.poles import RandPoles
+from monai_cylindrical.transforms.rand_poles import RandPoles
 
 logger = logging.getLogger(__name__)
 

@@ -11,6 +11,7 @@ from nibabel.affines import apply_affine
 from scipy import ndimage
 
 from monai_cylindrical.classes import UNLABELLED, Classes
+from monai_cylindrical.geometry.grid import label_boxes
 from monai_cylindrical.sampling.labelled_scan import LabelledScan
 from monai_cylindrical.scan import bounding_box
 from monai_cylindrical.segmentation.cleanup import Cleanup
@@ -83,10 +84,8 @@ def find_pieces(scan: LabelledScan) -> dict[int, Pieces]:
     """By channel. With sparse labels they are estimated from the shadow that the labelled slices cast together."""
     labels, sparse = scan.labels.cpu().numpy(), scan.sparse
     found = {}
-    for channel, box in enumerate(ndimage.find_objects(labels.T, UNLABELLED - 1), start=1):
-        if box is None:
-            continue
-        box = tuple(slice(max(edge.start - 1, 0), edge.stop + 1) for edge in box[::-1])
+    for channel, tight in label_boxes(labels, UNLABELLED - 1).items():
+        box = tuple(slice(max(edge.start - 1, 0), edge.stop + 1) for edge in tight)
         counts = labels[box] == channel
         contacts = _contacts(labels[box], counts)
         some = np.argwhere(counts)[::7] + [edge.start for edge in box]

@@ -13,8 +13,8 @@ from monai_cylindrical.geometry.randomness import Random
 from monai_cylindrical.sampling.augmentation import as_augmentation
 from monai_cylindrical.sampling.labelled_scan import Augmenter, LabelledScan
 from monai_cylindrical.settings import check_range
-from monai_cylindrical.transforms.poles import shaped_like_block
-from monai_cylindrical.transforms.pyramid import BuildPyramid, GivenNest, GivenWindow, ImagePyramid
+from monai_cylindrical.transforms.build_pyramid import BuildPyramid, GivenNest, GivenWindow, ImagePyramid
+from monai_cylindrical.transforms.rand_poles import shaped_like_block
 
 
 class RandCylindricalTransform(Randomizable, Transform):

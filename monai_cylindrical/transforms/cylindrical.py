@@ -8,8 +8,8 @@ from monai.config import KeysCollection, NdarrayOrTensor
 from monai.transforms import MapTransform, Transform
 
 from monai_cylindrical.sampling.labelled_scan import LabelledScan, NoAugmentation
+from monai_cylindrical.transforms.build_pyramid import BuildPyramid, GivenNest, GivenWindow, ImagePyramid
 from monai_cylindrical.transforms.images import plain
-from monai_cylindrical.transforms.pyramid import BuildPyramid, GivenNest, GivenWindow, ImagePyramid
 
 
 class CylindricalTransform(Transform):

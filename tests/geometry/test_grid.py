@@ -9,7 +9,8 @@ from scipy.spatial.transform import Rotation
 
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.geometry.cylinder import Cylinder, Nest, algorithm_1, default_nest
-from monai_cylindrical.geometry.grid import Grid, as_box, warp
+from monai_cylindrical.geometry.grid import Grid, as_box, label_boxes, warp
+from monai_cylindrical.io.read import scan_from_array
 from monai_cylindrical.scan import Scan
 from tests.tiny import ORIENTATIONS, dice, reordered
 
@@ -144,14 +145,21 @@ def test_warping_equals_scipy_s(seed):
     np.testing.assert_allclose(warp(torch.from_numpy(values)[None], matrix, (5, 6, 4))[0], expected, atol=1e-5)
 
 
+@pytest.mark.parametrize("order", "CF")
+def test_each_label_s_box_is_found_in_either_memory_layout(order):
+    labels = np.zeros((4, 5, 6), np.uint8, order=order)
+    labels[1:3, 0:4, 5], labels[0, 4, 2], labels[3, 0, 0] = 1, 3, 255
+    assert label_boxes(labels, 254) == {1: np.s_[1:3, 0:4, 5:6], 3: np.s_[0:1, 4:5, 2:3]}
+
+
 def test_a_grid_too_large_for_memory_is_refused():
     with pytest.raises(InputError, match="too large"):
         Grid.of((512, 512, 512), np.diag([9.0, 9, 9, 1]), NEST)
 
 
 def test_a_small_file_with_huge_voxels_is_refused_before_its_working_grid_is_made():
-    with pytest.raises(InputError, match="1,331 litres"):
-        Grid.of((100, 100, 100), np.diag([11.0, 11, 11, 1]), default_nest())
+    with pytest.raises(InputError, match="implausible field of view"):
+        scan_from_array(np.zeros((100, 100, 100)), np.diag([11.0, 11, 11, 1]), modality=None)
     assert Grid.of((512, 512, 2000), np.diag([1.0, 1, 1, 1]), default_nest()).shape == (256, 256, 667)
 
 
