@@ -41,9 +41,10 @@ class Ledger:
         self.folder = folder
         self._staging = folder / _HIDDEN / "staging"
 
-    def prepare(self) -> None:
-        """Clear away what killed runs left behind. Call it once, with the folder locked."""
-        shutil.rmtree(self._staging, ignore_errors=True)
+    def prepare(self, *, clear: bool = True) -> None:
+        """Call it with the folder locked. `clear` removes what killed runs left, so no other process may be staging."""
+        if clear:
+            shutil.rmtree(self._staging, ignore_errors=True)
         try:
             self._staging.mkdir(parents=True, exist_ok=True)
         except OSError as error:

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from monai.metrics import compute_dice, compute_hausdorff_distance, compute_surface_dice
-from scipy.ndimage import find_objects
 
 from monai_cylindrical.classes import Classes
+from monai_cylindrical.reports.shapes import boxes_by_label, number_pieces
 from monai_cylindrical.scan import Box, Scan
 
 SURFACE_TOLERANCE_MM = 2.0
@@ -23,6 +23,8 @@ class Score:
 
     Attributes:
         volume_error_ml, volume_error_percent: positive if too much was found. No reference has no percentage.
+        pieces_found, pieces_missed: the reference's connected pieces that the label map overlaps, and the others.
+        pieces_false: the label map's pieces that overlap none of the reference.
     """
 
     label: int
@@ -34,6 +36,9 @@ class Score:
     volume_error_percent: float | None = None
     volume_ml: float = 0.0
     reference_ml: float = 0.0
+    pieces_found: int = 0
+    pieces_missed: int = 0
+    pieces_false: int = 0
 
 
 def score(
@@ -47,10 +52,10 @@ def score(
     """Score each class of a label map. Surface Dice counts a boundary as right within `tolerance_mm`."""
     if not labels.shape == reference.shape == scan.voxels.shape:
         raise ValueError(f"shapes differ: labels {labels.shape}, reference {reference.shape}, scan {scan.voxels.shape}")
-    boxes = list(zip(_boxes(labels, max(classes)), _boxes(reference, max(classes)), strict=True))
+    boxes = boxes_by_label(labels), boxes_by_label(reference)
     scores = []
     for label, name in classes.items():
-        if present := [box for box in boxes[label - 1] if box]:
+        if present := [each[label] for each in boxes if label in each]:
             box = _union(present)
             scores.append(_score(label, name, labels[box] == label, reference[box] == label, scan, tolerance_mm))
         else:
@@ -69,13 +74,17 @@ def _score(label: int, name: str, found: np.ndarray, true: np.ndarray, scan: Sca
     else:
         dice, surface, far_mm = 0.0, 0.0, float(np.linalg.norm(scan.spacing_mm * scan.voxels.shape))
     percent = 100 * (found_ml / true_ml - 1) if true_ml else None
-    return Score(label, name, dice, surface, far_mm, found_ml - true_ml, percent, found_ml, true_ml)
+    return Score(
+        label, name, dice, surface, far_mm, found_ml - true_ml, percent, found_ml, true_ml, *_detection(found, true)
+    )
 
 
-def _boxes(labels: np.ndarray, max_label: int) -> list[Box | None]:
-    if labels.flags.f_contiguous:  # SciPy walks the last axis fastest, whatever the memory layout
-        return [box and box[::-1] for box in find_objects(labels.T, max_label)]
-    return find_objects(labels, max_label)
+def _detection(found: np.ndarray, true: np.ndarray) -> tuple[int, int, int]:
+    """How many pieces of the reference were found and missed, and how many of the result are false."""
+    overlap = found & true
+    (true_pieces, true_count), (found_pieces, found_count) = number_pieces(true), number_pieces(found)
+    hit, hitting = (len(np.unique(pieces[overlap])) for pieces in (true_pieces, found_pieces))
+    return hit, true_count - hit, found_count - hitting
 
 
 def _union(boxes: Sequence[Box]) -> tuple[slice, ...]:

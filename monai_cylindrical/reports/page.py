@@ -13,7 +13,7 @@ import jinja2
 from monai_cylindrical import __version__
 from monai_cylindrical.classes import name_key
 from monai_cylindrical.io.appearance import colour
-from monai_cylindrical.reports.results import Run, ScanResult
+from monai_cylindrical.reports.results import Run
 from monai_cylindrical.reports.tables import DIGEST_SHOWN
 from monai_cylindrical.runtime.atomic import atomic_path
 
@@ -61,15 +61,6 @@ def _cohort(run: Run) -> dict[str, Any]:
                 for m in scan.measures
             ],
         }
-        for scan in sorted(run.scans, key=_concern, reverse=True)
+        for scan in sorted(run.scans, key=lambda scan: scan.concern, reverse=True)
     ]
     return {"organs": list(columns.values()), "tags": run.tag_names, "scans": scans}
-
-
-def _concern(scan: ScanResult) -> tuple[bool, bool, bool, float]:
-    return (
-        bool(scan.error),
-        any(measures.uncertain for measures in scan.measures),
-        any(measures.flags for measures in scan.measures),
-        max((measures.doubt or 0 for measures in scan.measures), default=0),
-    )

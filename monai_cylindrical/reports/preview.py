@@ -1,9 +1,9 @@
-"""A picture of a result: outlines on an axial and a coronal view, and a close-up of each class that needs a look.
+"""A picture of a result: outlines on an axial and a coronal view, and a close-up of each class.
 
 The views are sampled in the patient's frame, so the way that a file stores its voxels cannot mirror or turn them.
 """
 
-from collections.abc import Collection
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from io import BytesIO
@@ -15,13 +15,14 @@ from nibabel.affines import apply_affine
 from PIL import Image, ImageDraw, ImageFont
 
 from monai_cylindrical.io.appearance import colour, one_line
+from monai_cylindrical.reports.shapes import box_start
 from monai_cylindrical.runtime.atomic import atomic_path
 from monai_cylindrical.scan import Scan
 from monai_cylindrical.segmentation.prediction import Prediction
 
 VIEW_PIXELS = 384
-_COLUMNS = 4  # of the legend and of the close-ups
-_CLOSE_UP_PIXELS, _LEGEND_ROW_PIXELS = 2 * VIEW_PIXELS // _COLUMNS, 22
+CLOSE_UPS_IN_A_ROW = 4
+_CLOSE_UP_PIXELS = 2 * VIEW_PIXELS // CLOSE_UPS_IN_A_ROW
 _NARROWEST_CLOSE_UP_MM = 100
 _WINDOW_HU = (-125.0, 275.0)
 
@@ -39,7 +40,7 @@ class _Plane:
 _AXIAL, _CORONAL = _Plane(1, 2, "A", "P"), _Plane(2, 1, "S", "I")
 
 
-def write_preview(path: Path | str, prediction: Prediction, scan: Scan, close_ups: Collection[int] = ()) -> None:
+def write_preview(path: Path | str, prediction: Prediction, scan: Scan, close_ups: Sequence[int] | None = None) -> None:
     """Write the picture as a PNG if the name says so, or else as a JPEG, which is much smaller."""
     kind = "PNG" if Path(path).suffix.lower() == ".png" else "JPEG"
     encoded = BytesIO()  # Pillow does not notice when a full disk cuts its own last write short
@@ -48,15 +49,17 @@ def write_preview(path: Path | str, prediction: Prediction, scan: Scan, close_up
         partial.write_bytes(encoded.getvalue())
 
 
-def draw_preview(prediction: Prediction, scan: Scan, close_ups: Collection[int] = ()) -> Image.Image:
-    """The two views, with the patient's right on the left as radiologists read them, above a legend.
+def draw_preview(prediction: Prediction, scan: Scan, close_ups: Sequence[int] | None = None) -> Image.Image:
+    """The two views, with the patient's right on the left as radiologists read them.
 
-    Below that, each id in `close_ups` that was found is shown on the axial slice where it is largest.
+    Below that, each class that was found is named and shown on the axial slice where it is largest. `close_ups`
+    gives their ids in another order.
     """
     organs_ras, window = _points_in_each_class(prediction, scan), _window(scan)
-    close_ups = [label for label in prediction.classes if label in close_ups and label in organs_ras]
-    close_ups_top = VIEW_PIXELS + -(-len(prediction.classes) // _COLUMNS) * _LEGEND_ROW_PIXELS
-    picture = Image.new("RGB", (2 * VIEW_PIXELS, close_ups_top + -(-len(close_ups) // _COLUMNS) * _CLOSE_UP_PIXELS))
+    close_ups = [label for label in close_ups or prediction.classes if label in organs_ras]
+    picture = Image.new(
+        "RGB", (2 * VIEW_PIXELS, VIEW_PIXELS + -(-len(close_ups) // CLOSE_UPS_IN_A_ROW) * _CLOSE_UP_PIXELS)
+    )
     draw = ImageDraw.Draw(picture)
     corners_ras = apply_affine(scan.ras_from_ijk, list(product(*((-0.5, n - 0.5) for n in scan.voxels.shape))))
     for index, plane in enumerate((_AXIAL, _CORONAL)):
@@ -68,28 +71,21 @@ def draw_preview(prediction: Prediction, scan: Scan, close_ups: Collection[int] 
         _mark(view, {"R": (0, 1), "L": (2, 1), plane.top: (1, 0), plane.bottom: (1, 2)})
         picture.paste(view, (index * VIEW_PIXELS, 0))
     draw.line((VIEW_PIXELS, 0, VIEW_PIXELS, VIEW_PIXELS - 1), "grey", 2)
-    for index, (label, name) in enumerate(prediction.classes.items()):
-        row, column = divmod(index, _COLUMNS)
-        corner = (8 + column * _CLOSE_UP_PIXELS, VIEW_PIXELS + 2 + row * _LEGEND_ROW_PIXELS)
-        _write_name(draw, corner, label, name)
     for index, label in enumerate(close_ups):
         view = _view(prediction.labels, scan, window, _AXIAL, *_framing(organs_ras[label]), _CLOSE_UP_PIXELS)
         _mark(view, {"R": (0, 1), "L": (2, 1)})
         own = ImageDraw.Draw(view)
         own.rectangle((0, 0, view.width - 1, view.height - 1), outline="grey")
-        _write_name(own, (8, 4), label, prediction.classes[label])
-        row, column = divmod(index, _COLUMNS)
-        picture.paste(view, (column * _CLOSE_UP_PIXELS, close_ups_top + row * _CLOSE_UP_PIXELS))
+        name = f"{label} {one_line(prediction.classes[label])[:23]}"
+        own.text((8, 4), name, colour(label), _font(), stroke_width=2, stroke_fill="black")
+        row, column = divmod(index, CLOSE_UPS_IN_A_ROW)
+        picture.paste(view, (column * _CLOSE_UP_PIXELS, VIEW_PIXELS + row * _CLOSE_UP_PIXELS))
     return picture
 
 
 @cache
 def _font() -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
     return ImageFont.load_default(15)
-
-
-def _write_name(draw: ImageDraw.ImageDraw, corner: tuple[int, int], label: int, name: str) -> None:
-    draw.text(corner, f"{label} {one_line(name)[:23]}", colour(label), _font(), stroke_width=2, stroke_fill="black")
 
 
 def _mark(view: Image.Image, letters: dict[str, tuple[int, int]]) -> None:
@@ -127,8 +123,7 @@ def _points_in_each_class(prediction: Prediction, scan: Scan) -> dict[int, np.nd
         mask = prediction.labels[region.box] == label
         if len(found := np.flatnonzero(mask)):
             chosen = np.random.default_rng(0).choice(found, 4000)
-            start = [range(n)[part].start for n, part in zip(scan.voxels.shape, region.box, strict=True)]
-            ijk = np.transpose(np.unravel_index(chosen, mask.shape)) + start
+            ijk = np.transpose(np.unravel_index(chosen, mask.shape)) + box_start(region.box)
             points[label] = apply_affine(scan.ras_from_ijk, ijk)
     return points
 

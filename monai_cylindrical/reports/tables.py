@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from monai_cylindrical import __version__
+from monai_cylindrical.classes import name_key
 from monai_cylindrical.io.appearance import one_line
-from monai_cylindrical.reports.measures import Measures
+from monai_cylindrical.reports.measures import Measures, PieceMeasures
 from monai_cylindrical.reports.results import Run, ScanResult
 from monai_cylindrical.runtime.atomic import atomic_path
 
@@ -36,9 +37,29 @@ def write_volumes_csv(path: Path, run: Run) -> None:
     rows = (
         {"scan": scan.name, **scan.tags, **columns, **_about(scan), "notes": " | ".join(scan.notes)}
         for scan in run.scans
-        for columns in [_columns(measures) for measures in scan.measures] or [{}]
+        for columns in [_flat_columns(measures) for measures in scan.measures] or [{}]
     )
-    write_csv(path, ["scan", *_CLASS_COLUMNS, "source", "notes", "error", "model", *run.tag_names], rows)
+    about = ["edited", "accepted", "source", "notes", "error", "model"]
+    write_csv(path, ["scan", *_CLASS_COLUMNS, *about, *run.tag_names], rows)
+
+
+def classes_in_pieces(run: Run) -> set[object]:
+    """The `name_key` of each class that has several pieces in some scan."""
+    return {name_key(each.name) for scan in run.scans for each in scan.measures if len(each.pieces) > 1}
+
+
+def write_pieces_csv(path: Path, run: Run) -> None:
+    """One row for each piece of those classes, also in the scans where they have only one."""
+    listed = classes_in_pieces(run)
+    rows = (
+        {"scan": scan.name, "label": each.label, "class": each.name, "piece": number, **vars(piece), **scan.tags}
+        for scan in run.scans
+        for each in scan.measures
+        if name_key(each.name) in listed
+        for number, piece in enumerate(each.pieces, start=1)
+    )
+    own = [field.name for field in fields(PieceMeasures)]
+    write_csv(path, ["scan", "label", "class", "piece", *own, *run.tag_names], rows)
 
 
 def write_volumes_json(path: Path, run: Run) -> None:
@@ -57,11 +78,26 @@ def write_volumes_json(path: Path, run: Run) -> None:
 
 
 def _about(scan: ScanResult) -> dict[str, Any]:
-    return {"source": str(scan.source), "error": scan.error, "model": scan.model and scan.model[:DIGEST_SHOWN]}
+    model = scan.model and scan.model[:DIGEST_SHOWN]
+    return {
+        "edited": scan.edited,
+        "accepted": scan.accepted,
+        "source": str(scan.source),
+        "error": scan.error,
+        "model": model,
+    }
 
 
 def _columns(measures: Measures) -> dict[str, Any]:
-    return dict(zip(_CLASS_COLUMNS, vars(measures).values(), strict=True))
+    return dict(zip(_CLASS_COLUMNS, vars(measures).values(), strict=True)) | {
+        "pieces": list(map(vars, measures.pieces))
+    }
+
+
+def _flat_columns(measures: Measures) -> dict[str, Any]:
+    count = len(measures.pieces) if measures.pieces or measures.absent else None  # release 0.1.0 did not count them
+    causes = " | ".join(f"{flag}: {cause}" for flag, cause in measures.causes.items())
+    return _columns(measures) | {"pieces": count, "causes": causes}
 
 
 def _cell(value: Any) -> Any:

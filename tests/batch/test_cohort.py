@@ -34,12 +34,13 @@ def test_a_later_call_keeps_the_earlier_scans_with_their_own_model(tmp_path, out
     assert "previews/a.jpg" in (out / "report.html").read_text("utf-8")
 
 
-def test_a_label_map_that_was_deleted_or_edited_has_no_volumes(tmp_path, out):
+def test_a_deleted_label_map_leaves_the_table_and_a_damaged_one_has_no_volumes(tmp_path, out):
     segment([tmp_path / "a.nii", tmp_path / "b.nii"], out, model=Threshold())
-    (out / "a_seg.nii.gz").replace(out / "b_seg.nii.gz")
+    (out / "a_seg.nii.gz").unlink()
+    (out / "b_seg.nii.gz").write_text("damaged")
     segment(tmp_path / "c.nii", out, model=Threshold())
     assert left_ml(out) == [("b", ""), ("c", "60.48")]
-    assert "b_seg.nii.gz is not as it was" in rows(out)[0]["error"]
+    assert "b_seg.nii.gz was changed after it was written, and cannot be measured" in rows(out)[0]["error"]
 
 
 def test_a_failure_stays_in_the_table_until_it_is_mended(tmp_path, out):
@@ -54,12 +55,17 @@ def test_a_failure_stays_in_the_table_until_it_is_mended(tmp_path, out):
     assert left_ml(out) == [("a", "43.2"), ("b", "51.84")]
 
 
-def test_a_scan_counts_once_though_a_later_call_renames_it(tmp_path, out):
+def test_a_scan_keeps_one_name_and_its_latest_row_while_a_clash_of_names_comes_and_goes(tmp_path, out):
     for folder in "pq":
         save_blocks(tmp_path / f"{folder}/ct.nii")
-    for inputs in (["p"], ["p", "q"], ["a.nii"]):
+    for inputs in (["p"], ["p", "q"]):
         segment([tmp_path / name for name in inputs], out, model=Threshold())
-    assert [name for name, _ in left_ml(out)] == ["p_ct", "q_ct", "a"]
+    for seed, folder in enumerate("pq", start=1):
+        save_blocks(tmp_path / f"{folder}/ct.nii", seed)
+        segment(tmp_path / folder, out, model=Threshold())
+    segment(tmp_path / "a.nii", out, model=Threshold())
+    assert left_ml(out) == [("ct", "51.84"), ("q_ct", "60.48"), ("a", "43.2")]
+    assert len(list(out.glob("*_seg.nii.gz"))) == 3
 
 
 def test_a_series_counts_once_though_its_folder_gains_another(tmp_path, out):

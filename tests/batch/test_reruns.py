@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 
@@ -6,6 +7,7 @@ import numpy as np
 import pytest
 
 from monai_cylindrical import InputError, segment
+from monai_cylindrical.batch import records
 from tests.io.scan_files import dicom_slices, write_dicom
 from tests.stand_in import Threshold, blocks, save_blocks
 
@@ -72,6 +74,41 @@ def test_a_scan_that_now_fails_is_told_apart_from_its_old_result(scan, out):
     segment(scan, out, model=Threshold())
     scan.write_text("damaged")
     with pytest.raises(InputError, match=r"x_seg\.nii\.gz is from an earlier run"):
+        segment(scan, out, model=Threshold())
+
+
+def files_in(folder):
+    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize("second", [{"classes": "right kidney"}, {"model": Threshold({1: "liver"}, digest="two")}])
+def test_a_call_that_would_lose_a_class_is_refused_and_changes_nothing(scan, out, second):
+    segment(scan, out, model=Threshold(), classes="left kidney", masks=True)
+    before = files_in(out)
+    save_blocks(scan.with_name("a.nii"))
+    with pytest.raises(InputError, match=r"x_seg\.nii\.gz holds left kidney.*another output folder"):
+        segment(scan.parent, out, **{"model": Threshold()} | second)
+    assert files_in(out) == before
+
+
+def test_what_another_model_replaces_is_kept_whole_with_its_own_table(scan, out, caplog):
+    segment(scan, out, model=Threshold(), masks=True)
+    before = {name: content for name, content in files_in(out).items() if not str(name).startswith(".")}
+    segment(scan, out, model=Threshold({5: "left kidney", 6: "right kidney"}, digest="two"))
+    assert before.items() <= files_in(out / "earlier/one").items()
+    assert str(out / "earlier/one") in caplog.text
+    assert json.loads((out / "volumes.json").read_text())["scans"][0]["classes"][0]["label"] == 5
+
+
+@pytest.mark.parametrize("was_finished", [False, True])
+def test_a_file_that_is_too_large_is_refused_without_being_hashed(scan, out, monkeypatch, was_finished):
+    if was_finished:
+        segment(scan, out, model=Threshold())
+    header = nib.Nifti1Header()
+    header.set_data_shape((2048, 2048, 1024))
+    scan.write_bytes(header.binaryblock + bytes(1000))
+    monkeypatch.setattr(records, "checksum", lambda path: pytest.fail(f"{path} was hashed"))
+    with pytest.raises(InputError, match="too large"):
         segment(scan, out, model=Threshold())
 
 

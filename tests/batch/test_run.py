@@ -90,10 +90,10 @@ def test_an_optional_output_that_fails_costs_no_other_and_is_tried_again(tmp_pat
     assert (out / "x.seg.nrrd").exists()
 
 
-def test_chosen_classes_keep_their_ids_and_another_choice_is_done_again(tmp_path):
+def test_chosen_classes_keep_their_ids(tmp_path):
     labels = save_blocks(tmp_path / "x.nii.gz")
     for classes, label in (("rightkidney", 2), (["Left kidney"], 1)):
-        (scan,) = segment(tmp_path / "x.nii.gz", tmp_path / "out", model=Threshold(), classes=classes).scans
+        (scan,) = segment(tmp_path / "x.nii.gz", tmp_path / f"out{label}", model=Threshold(), classes=classes).scans
         np.testing.assert_array_equal(voxels(scan.label_map), label * (labels == label))
 
 

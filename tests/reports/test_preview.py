@@ -39,7 +39,7 @@ def test_the_letters_name_the_patients_sides(monkeypatch):
     monkeypatch.setattr(ImageDraw.ImageDraw, "text", lambda _, xy, text, *args, **options: drawn.append((text, *xy)))
     draw_preview(prediction_of(labels), scan)
     letters = [item for item in drawn if len(item[0]) == 1]
-    views = (sorted(view, key=lambda item: item[1:]) for view in (letters[:4], letters[4:]))
+    views = (sorted(view, key=lambda item: item[1:]) for view in (letters[:4], letters[4:8]))
     assert ["".join(text for text, *_ in view) for view in views] == ["RAPL", "RSIL"]
 
 
@@ -60,7 +60,7 @@ def test_each_of_thirteen_scattered_specks_is_visible_in_its_close_up(seed):
     labels.flat[np.random.default_rng(seed).choice(labels.size, 13, replace=False)] = range(1, 14)
     turned = Scan(scan.voxels, nib.affines.from_matvec(nib.eulerangles.euler2mat(seed, seed / 99) * (0.7, 0.7, 5)))
     prediction = prediction_of(labels, {label: f"organ {label}" for label in range(1, 15)})
-    tiles = np.asarray(draw_preview(prediction, turned, range(1, 15)))[-4 * 192 :].reshape(4, 192, 4, 192, 3)
+    tiles = np.asarray(draw_preview(prediction, turned))[-4 * 192 :].reshape(4, 192, 4, 192, 3)
     for label in range(1, 14):
         row, column = divmod(label - 1, 4)
         assert (tiles[row, 30:, column] == colour(label)).all(axis=2).any()

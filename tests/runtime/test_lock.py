@@ -1,3 +1,4 @@
+import errno
 import subprocess
 import sys
 
@@ -28,3 +29,17 @@ def test_a_folder_is_refused_while_another_process_holds_it_and_is_free_once_tha
     for _ in range(2):
         with locked(tmp_path, Ranks()):
             pass
+
+
+@pytest.mark.parametrize("code", [errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP])
+def test_a_file_system_without_locks_gets_a_note_even_where_a_lock_file_is_left(tmp_path, monkeypatch, caplog, code):
+    def flock(*_):
+        raise OSError(code, "not here")
+
+    with locked(tmp_path):
+        pass
+    monkeypatch.setattr(pytest.importorskip("fcntl"), "flock", flock)
+    for _ in range(2):
+        with locked(tmp_path):
+            pass
+    assert caplog.text.count("has no locks") == 2

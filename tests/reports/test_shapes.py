@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy.spatial import ConvexHull
 from scipy.spatial.distance import pdist
 
-from monai_cylindrical.reports.diameter import longest_diameter_mm
+from monai_cylindrical.reports.shapes import diameters_mm
 
 
 @settings(max_examples=100)
@@ -16,10 +16,10 @@ def test_it_equals_the_greatest_distance_of_all_pairs(seed, density):
     mask.flat[random.integers(mask.size)] = True
     ras_from_ijk = random.normal(size=(4, 4))
     expected = pdist(np.argwhere(mask) @ ras_from_ijk[:3, :3].T).max(initial=0)
-    assert longest_diameter_mm(mask, ras_from_ijk) == pytest.approx(expected, abs=1e-6)
+    assert diameters_mm(mask, ras_from_ijk)[0] == pytest.approx(expected, abs=1e-6)
 
 
 def test_a_ball_where_no_point_can_be_ruled_out_agrees_with_its_convex_hull():
     ball = ((np.indices((71, 71, 71)) - 35.2) ** 2).sum(axis=0) <= 34**2
     points = np.argwhere(ball)
-    assert longest_diameter_mm(ball, np.eye(4)) == pytest.approx(pdist(points[ConvexHull(points).vertices]).max())
+    assert diameters_mm(ball, np.eye(4))[0] == pytest.approx(pdist(points[ConvexHull(points).vertices]).max())
