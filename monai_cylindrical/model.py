@@ -14,7 +14,7 @@ from torch import nn
 
 from monai_cylindrical.classes import Classes, pick_classes
 from monai_cylindrical.errors import InputError, naming
-from monai_cylindrical.io.in_memory import AnyScan, as_scan
+from monai_cylindrical.io.in_memory import AnyScan, as_scan_with_warnings
 from monai_cylindrical.model_file.description import Description, fingerprint
 from monai_cylindrical.model_file.file import ModelFile
 from monai_cylindrical.model_file.shipped import bundle_at, model_path
@@ -142,7 +142,7 @@ class Model(nn.Module):
 
     def prepare(self, scan: AnyScan) -> PreparedScan:
         """The costly first step of `predict`, for several calls of it."""
-        scan = as_scan(scan, self.modality)
+        scan = as_scan_with_warnings(scan, self.modality)
         if scan.modality not in (None, self.modality):
             raise InputError(f"the model is for {self.modality}, but the scan was read as {scan.modality}")
         if scan.modality and self.description.needs_scan_transforms:
@@ -167,7 +167,7 @@ class Model(nn.Module):
             network: is called in place of the model, which it may wrap, as test-time augmentation does.
             cleanup: by label id, in place of the model's own rules. These also hold within a mask.
         """
-        scan = scan if isinstance(scan, PreparedScan) else as_scan(scan, self.modality)
+        scan = scan if isinstance(scan, PreparedScan) else as_scan_with_warnings(scan, self.modality)
         prepared = self.prepare(scan) if isinstance(scan, Scan) else scan
         if (prepared.sampler.nest, prepared.window) != (self.description.nest, self.description.window):
             raise InputError("the scan was prepared for another nest or window than the model's")

@@ -3,6 +3,7 @@
 Those libraries take seconds to import, so an image is known by the name of its class.
 """
 
+import logging
 import os
 from dataclasses import replace
 from pathlib import Path
@@ -11,6 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from nibabel import Nifti1Pair
 from nibabel.analyze import AnalyzeImage
+from nibabel.arrayproxy import ArrayProxy
 from nibabel.spatialimages import SpatialImage
 
 from monai_cylindrical.errors import InputError, naming
@@ -19,6 +21,8 @@ from monai_cylindrical.io.itk_formats import ras_from_itk
 from monai_cylindrical.io.nifti import ras_from_header
 from monai_cylindrical.io.read import read_scan, scan_from_array
 from monai_cylindrical.scan import RAS_FROM_LPS, Modality, Scan
+
+logger = logging.getLogger(__name__)
 
 AnyScan: TypeAlias = Any
 """A path, a `Scan`, a nibabel, SimpleITK or itk image, or a `MetaTensor`."""
@@ -46,8 +50,18 @@ def as_scan(source: AnyScan, modality: Modality | None = "CT", name: str | None 
         )
     with naming(name := name or kind):
         voxels, ras_from_ijk, notes = _UNPACK[kind](source)
-    scan = scan_from_array(voxels, ras_from_ijk, name, modality=modality)
+    scan = scan_from_array(
+        voxels.view(np.uint8) if voxels.dtype == bool else voxels, ras_from_ijk, name, modality=modality
+    )
     return replace(scan, notes=(*notes, *scan.notes))
+
+
+def as_scan_with_warnings(source: AnyScan, modality: Modality | None) -> Scan:
+    """`as_scan`, for a caller who never sees the `Scan`: what the checks noted is logged."""
+    scan = as_scan(source, modality)
+    for note in () if scan is source else scan.notes:
+        logger.warning("%s: %s", scan.path or _kind(source), note)
+    return scan
 
 
 def is_in_memory(source: object) -> bool:
@@ -75,7 +89,10 @@ def _from_nibabel(image: Any) -> Unpacked:
         header = type(image)(image.dataobj, image.affine, image.header).header  # as saving would write it
         ras_from_ijk, notes = ras_from_header(header)
     try:
-        return np.asanyarray(image.dataobj), ras_from_ijk, notes
+        if isinstance(data := image.dataobj, ArrayProxy) and (data.slope, data.inter) != (1, 0):
+            # nibabel would scale in float64, which takes twice the memory and rounds otherwise than we do for a file.
+            data = Scan(data.get_unscaled(), ras_from_ijk, data.slope, data.inter).hounsfield()
+        return np.asanyarray(data), ras_from_ijk, notes
     except EOFError as error:
         raise InputError(f"incomplete file: {error}") from None
 
@@ -117,6 +134,8 @@ def _from_meta_tensor(image: Any) -> Unpacked:
         affine, space = affine[0], space[0] if isinstance(space, list) else space
     if affine.shape != (4, 4):
         raise InputError(f"expected one image with a 4 x 4 affine, but its affine is {affine.shape}")
+    if np.array_equal(affine, np.eye(4)) and "original_affine" not in image.meta:
+        raise InputError("no orientation: its affine is MONAI's default, which does not say which side is left")
     return (values.float() if values.is_floating_point() else values).numpy(), ras_from_space(affine, space), ()
 
 

@@ -18,7 +18,7 @@ from monai_cylindrical.datasets.labelling import Labelling
 from monai_cylindrical.datasets.labels import read_labels
 from monai_cylindrical.errors import InputError, naming
 from monai_cylindrical.io.discover import extension
-from monai_cylindrical.io.in_memory import AnyScan, as_scan, ras_from_space
+from monai_cylindrical.io.in_memory import AnyScan, as_scan_with_warnings, ras_from_space
 from monai_cylindrical.io.read import read_scan, scan_from_array
 from monai_cylindrical.scan import Modality, Scan
 from monai_cylindrical.settings import build, check_modality
@@ -49,7 +49,7 @@ class LoadScan(Transform):
         if reader and isinstance(source, str | os.PathLike):
             scan = self._read_with(reader, Path(source).expanduser())
         else:
-            scan = as_scan(source, self.modality)
+            scan = as_scan_with_warnings(source, self.modality)
         given = meta_of(source) if isinstance(source, MetaTensor) else {}
         name = str(scan.path or given.get("filename_or_obj", "image"))
         if self.modality not in (None, scan.modality):  # a `Scan` that was read as something else

@@ -69,12 +69,27 @@ def unoriented():
         (lambda: SimpleITK.Image(8, 8, SimpleITK.sitkInt16), "one 3D volume"),
         (lambda: SimpleITK.Image([8, 8, 8], SimpleITK.sitkVectorUInt8, 3), "one real number a voxel"),
         (lambda: MetaTensor(np.stack([SCAN.voxels] * 2), affine=SCAN.ras_from_ijk), "one 3D volume"),
+        (lambda: MetaTensor(SCAN.voxels), "MetaTensor: no orientation"),
         (lambda: Flip(0, lazy=True)(as_lps(None)[None]), "pending"),
     ],
 )
 def test_what_is_no_scan_is_refused_with_the_cause(make, words, tiny_model):
     with pytest.raises(InputError, match=words):
         tiny_model.predict(make())
+
+
+def test_a_scaled_nibabel_image_gives_the_very_values_of_its_file(tmp_path):
+    image = nib.Nifti1Image(SCAN.hounsfield() * 1.001, SCAN.ras_from_ijk, dtype=np.int16)
+    nib.save(image, path := tmp_path / "scaled.nii")
+    assert read_scan(path).slope != 1
+    np.testing.assert_array_equal(as_scan(nib.load(path)).voxels, read_scan(path).hounsfield())
+
+
+def test_an_image_that_may_have_lost_its_orientation_is_warned_of(tiny_model, caplog):
+    image = SimpleITK.GetImageFromArray(phantom()[0].voxels.T)
+    image.SetSpacing((6, 6, 8))
+    tiny_model.predict(image)
+    assert caplog.text.count("SimpleITK image: its transform is the default") == 1
 
 
 def test_predicting_an_image_does_not_import_monai(path, tiny_model_path):
