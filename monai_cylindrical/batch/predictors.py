@@ -74,7 +74,7 @@ class ModelPredictor:
         self.model = with_only(model, classes)
         self.modality: Modality | None = model.modality
         self.origin = {"model": self.model.digest}
-        data_set.check_modality(model.modality)
+        data_set.of_modality(model.modality)
         if data_set.classes:
             self.match = Match.by_name(self.model.classes, data_set, labelling)
         else:

@@ -14,7 +14,7 @@ def add_commands(commands: Any) -> None:
     compare.add_argument("--folds", type=int, default=1, metavar="K", help="default: one split of 7/3/10")
     compare.add_argument("--val-dir", type=Path, metavar="FOLDER", help="with --test-dir, a split of your own")
     compare.add_argument("--test-dir", type=Path, metavar="FOLDER")
-    compare.add_argument("--classes", metavar="NAMES", help="default: the data set's own, or else the kidneys")
+    compare.add_argument("--classes", metavar="NAMES", help="as for train; default: the data set's own")
     compare.add_argument("--reduced", action="store_true", help="the paper's networks at a size for a CPU")
     compare.add_argument("--poles-only", action="store_true", help="make no label maps")
     compare.add_argument("--imagenet", metavar="SOURCE", help="VGG-19's weights: a file, or hf:OWNER/NAME")

@@ -5,46 +5,35 @@ What it says of classes, cases and modality takes effect or is refused. Keys mat
 
 import json
 import re
-import unicodedata
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from difflib import get_close_matches
-from pathlib import Path, PurePosixPath
-from typing import Any, Literal
+from pathlib import Path
+from typing import Any
 
-from monai_cylindrical.classes import Classes
-from monai_cylindrical.datasets.described_classes import described_classes
+from monai_cylindrical.classes import Classes, name_key, parse_classes
 from monai_cylindrical.datasets.labels import Case
 from monai_cylindrical.errors import InputError, naming
 from monai_cylindrical.io.discover import visible
 
-Part = Literal["training", "validation", "test"]
+PARTS = {"training": "training", "train": "training", "validation": "validation", "val": "validation"}
+PARTS |= {"valid": "validation", "test": "test", "testing": "test"}
+"""The parts of a data set, by the words for each."""
 
-# Each thing that we read, with the keys under which people write it, as `_plain` spells them.
-_PARTS: dict[Part, tuple[str, ...]] = {
-    "training": ("training", "train"),
-    "validation": ("validation", "val", "valid", "validate"),
-    "test": ("test", "testing"),
-}
-_LABELS = ("labels", "labelnames", "classes", "classnames")
-_MODALITY = ("modality", "modalities", "channelnames")
-_KEYS = (*_LABELS, *_MODALITY, *(key for keys in _PARTS.values() for key in keys))
-_CASE_IMAGE = ("image", "images", "img")
-_CASE_LABEL = ("label", "labels", "mask", "seg", "segmentation")
-_CASE_PATIENT = ("patient", "patientid", "subject", "subjectid")
-_CASE_PART = ("split", "subset")
-
+_KEYS = PARTS | dict.fromkeys(["labels", "label_names", "classes", "class_names"], "labels")
+_KEYS |= dict.fromkeys(["modality", "modalities", "channel_names"], "modality")
+_CASE_KEYS = {key: key for key in ("image", "label", "split")}
+_CASE_KEYS |= dict.fromkeys(["patient", "patient_id", "subject", "subject_id"], "patient")
+# Any other key is a note, such as a licence, unless its JSON text has one of these keys.
+_OF_CASES = r'"(?:images?|[^"]*(?<![a-z])(?:train|val(?:id\w*)?(?![a-z])|test|hold.?out)[^"]*)": (?:[\[{]|"[^"]*\.)'
+_OF_CLASSES = r'"(?:\d+|background|[^"]*(?<![a-z])(?:lab[el]|class|organs?(?![a-z])|structure)[^"]*)":'
 _MODALITIES = {
-    "CT": re.compile(r"(?:ce|nc|ld)?ct|cta"),
-    "MR": re.compile(r"mr[ia]?|t[12](?:w|ce?|gd)?|flair|adc|dwi"),
-    "PET": re.compile(r"pet?|pt|suv"),
-    "ultrasound": re.compile(r"us|ultrasound"),
+    "CT": r"(?:ce|nc|ld)?ct|cta",
+    "MR": r"mr[ia]?|t[12](?:w|ce?|gd)?|flair|adc|dwi",
+    "PET": r"pet?|pt|suv",
+    "ultrasound": r"us|ultrasound",
 }
+_BACKGROUND = ("background", "bg", "bkg", "clearlabel", "none", "unlabeled", "unlabelled", "outside", "air")
 _MOST_BYTES = 2**26
-_NAMES_FILE = re.compile(r"(?i)(?:dataset|(?:.*[-_ ])?(?:label|class).*)\.(?:json|ya?ml|txt|csv|tsv|ctbl|label|xml)")
-_PART_WORD = re.compile(r"(?<![a-z])(?:train(?:ing)?|val(?:id|idation)?|test(?:ing)?|hold.?out)(?![a-z])")
-_OTHER_TOOLS = ("datasetdescription", "datasetfingerprint")  # of BIDS and nnU-Net; neither names classes or cases
 
 
 @dataclass(frozen=True)
@@ -52,29 +41,20 @@ class Description:
     """What a description says. All of it is optional.
 
     Attributes:
+        parts: the cases that it lists for "training", "validation" and "test".
         ignore: the id of unlabelled voxels, if it names one as nnU-Net does.
         modality: "CT", "MR" or another kind that we know, such as "PET".
     """
 
-    parts: dict[Part, list[Case]] = field(default_factory=dict)
+    parts: dict[str, list[Case]] = field(default_factory=dict)
     classes: Classes | None = None
     ignore: int | None = None
     modality: str | None = None
 
 
-def part_named(name: object) -> Part | None:
-    """The part of a data set that a split or a folder's name stands for.
-
-    >>> part_named("Val"), part_named("test_set"), part_named("testis")
-    ('validation', 'test', None)
-    """
-    word = re.sub(r"(?:data)?(?:sets?)?$", "", _plain(name))
-    return next((part for part, keys in _PARTS.items() if word in keys), None)
-
-
 def find_description(folder: Path) -> Path | None:
-    """`dataset.json` in any case, or else the folder's one JSON file that names classes or lists cases."""
-    files = [file for file in visible(folder) if file.name.lower().endswith((".json", ".json.txt")) and file.is_file()]
+    """`dataset.json`, or else the folder's one JSON file that names classes or lists cases."""
+    files = [file for file in visible(folder) if file.suffix.lower() == ".json" and file.is_file()]
     found = [file for file in files if file.name.lower() == "dataset.json"] or list(filter(_describes, files))
     if len(found) > 1:
         names = ", ".join(file.name for file in found)
@@ -82,35 +62,37 @@ def find_description(folder: Path) -> Path | None:
     return found[0] if found else None
 
 
-def find_unread_names(folder: Path, description: Path | None) -> Path | None:
-    """A file that is no description for us, but whose name says that it names the classes, such as `labels.txt`."""
-    named = (file for file in visible(folder) if _NAMES_FILE.fullmatch(file.name) and file.is_file())
-    return next((file for file in named if file != description), None)
-
-
 def read_description(path: Path) -> Description:
     with naming(path):
-        content = _read_json(path)
-        classes, ignore = described_classes(_value(content, _LABELS))
-        _refuse_unread(content, has_classes=bool(classes))
-        parts: dict[Part, list[Case]] = {part: [] for part in _PARTS}
-        for section, keys in _PARTS.items():
-            if not isinstance(entries := _value(content, keys) or [], list):
+        content = _known(written := _read_json(path), _KEYS)
+        unread = _OF_CASES if "labels" in content else f"{_OF_CASES}|{_OF_CLASSES}"
+        for key, value in written.items():
+            if key.strip().lower() not in _KEYS and value and re.search(unread, json.dumps({key: value}).lower()):
+                raise InputError(
+                    f"its key {key!r} is not understood: classes go under 'labels', and cases under 'training',"
+                    " 'validation' or 'test'"
+                )
+        parts: dict[str, list[Case]] = {part: [] for part in PARTS.values()}
+        for section in parts:
+            if not isinstance(entries := content.get(section, []), list):
                 raise InputError(f"expected {section!r} to be a list of images and labels")
             for entry in entries:
-                part, case = _case(entry if isinstance(entry, dict) else {"image": entry}, section, path.parent)
-                parts[part].append(case)
-        return Description(parts, classes, ignore, _modality(_value(content, _MODALITY)))
+                entry = _known(entry, _CASE_KEYS) if isinstance(entry, dict) else {"image": entry}
+                split = entry.pop("split", section)
+                if (part := PARTS.get(str(split).strip().lower())) is None or section not in ("training", part):
+                    raise InputError(f"{entry.get('image')} is listed under {section!r} with the split {split!r}")
+                parts[part].append(_case(entry, path.parent))
+        classes, ignore = _classes(content["labels"]) if "labels" in content else (None, None)
+        return Description(parts, classes, ignore, _modality(content.get("modality")))
 
 
 def _describes(file: Path) -> bool:
     """Other JSON files, such as a scan's sidecar, lie in data sets too."""
-    if _plain(file.name).startswith(("dataset", "datalist")) and _plain(file.stem) not in _OTHER_TOOLS:
-        return True
     with suppress(InputError, OSError):
-        content = _read_json(file)
-        return _value(content, _LABELS) is not None or _lists_cases(_value(content, _PARTS["training"]))
-    return False
+        known = _known(_read_json(file), _KEYS)
+        if any(isinstance(known.get(key), list | dict) for key in ("labels", *PARTS)):
+            return True
+    return bool(re.match(r"(?i)data(?:set(?!_description|_fingerprint)|list)", file.name))  # not BIDS's or nnU-Net's
 
 
 def _read_json(path: Path) -> dict[str, Any]:
@@ -126,81 +108,67 @@ def _read_json(path: Path) -> dict[str, Any]:
 
 
 def _each_key_once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    content: dict[str, Any] = {}
-    for key, value in pairs:
-        if content.setdefault(key, value) is not value and content[key] != value:
-            raise ValueError(f"the key {key!r} is given twice")
+    content = dict(pairs)
+    if twice := [key for key, value in pairs if content[key] is not value and content[key] != value]:
+        raise ValueError(f"the key {twice[0]!r} is given twice")
     return content
 
 
-def _plain(key: object) -> str:
-    return re.sub(r"[\W_]", "", str(key).casefold())
-
-
-def _value(content: Mapping[str, Any], keys: tuple[str, ...]) -> Any:
-    """What is given under any of these keys, or None."""
-    given = {key: value for key, value in content.items() if _plain(key) in keys and value not in (None, "", [], {})}
-    first, *others = given.values() or [None]
-    if any(other != first for other in others):
-        raise InputError(f"{' and '.join(map(repr, given))} mean the same, but differ: keep one")
-    return first
-
-
-def _lists_cases(value: Any) -> bool:
-    return isinstance(value, list) and any(
-        isinstance(entry, dict) and any(_plain(key) in _CASE_IMAGE for key in entry) for entry in value
-    )
-
-
-def _refuse_unread(content: Mapping[str, Any], has_classes: bool) -> None:
-    """Notes such as a licence may be passed over. What may be classes or cases under a key of its own may not."""
+def _known(content: dict[str, Any], keys: dict[str, str]) -> dict[str, Any]:
+    """What is given under the keys that we read, by our own word for each."""
+    known: dict[str, Any] = {}
     for key, value in content.items():
-        if _plain(key) in _KEYS or not value:
-            continue
-        nested = list(value.values()) if isinstance(value, dict) else []
-        is_misspelt = isinstance(value, list | dict) and get_close_matches(_plain(key), _KEYS, cutoff=0.8)
-        holds_more = isinstance(value, dict) and any(_plain(inner) in _KEYS for inner in value)
-        lists_a_part = isinstance(value, list) and _PART_WORD.search(key.casefold())
-        may_be_cases = lists_a_part or any(map(_lists_cases, [value, nested, *nested]))
-        may_be_classes = re.search(r"label|class|organ(?!i)|structure|^\d+$|^background$", _plain(key)) or (
-            nested and any(all(str(each).isdecimal() for each in column) for column in (value, nested))
-        )
-        if is_misspelt or holds_more or may_be_cases or (may_be_classes and not has_classes):
-            raise InputError(
-                f"its key {key!r} is not understood: classes go under 'labels', and cases under 'training',"
-                " 'validation' or 'test'"
-            )
+        own = keys.get(key.strip().lower())
+        if own and value not in (None, "", [], {}) and known.setdefault(own, value) != value:
+            raise InputError(f"{key!r} and another key mean the same, but differ: keep one")
+    return known
 
 
-def _case(entry: Mapping[str, Any], section: Part, folder: Path) -> tuple[Part, Case]:
-    case: Case = {"image": _path(_value(entry, _CASE_IMAGE), section, folder)}
-    label = _value(entry, _CASE_LABEL)
-    if isinstance(label, dict):
-        case["label"] = {name: _path(mask, section, folder) for name, mask in label.items()}
+def _case(entry: dict[str, Any], folder: Path) -> Case:
+    def path(value: Any) -> str:
+        (value,) = value if isinstance(value, list) and len(value) == 1 else [value]
+        if not isinstance(value, str) or not value.strip() or "\0" in value:
+            raise InputError(f"expected one path for each 'image' and 'label', but got {value!r:.200}")
+        return str(folder / value.strip().replace("\\", "/"))
+
+    case: Case = {"image": path(entry.get("image"))}
+    if isinstance(label := entry.get("label"), dict):
+        case["label"] = {name: path(mask) for name, mask in label.items()}
     elif label is not None:
-        case["label"] = _path(label, section, folder)
-    if (patient := _value(entry, _CASE_PATIENT)) is not None:
-        case["patient"] = str(patient).strip()
-    split = _value(entry, _CASE_PART) or section
-    if (part := part_named(split)) is None or section not in ("training", part):
-        raise InputError(f"{case['image']} is listed under {section!r} with the split {split!r}")
-    return part, case
+        case["label"] = list(map(path, label)) if isinstance(label, list) and len(label) > 1 else path(label)
+    return case | ({"patient": str(entry["patient"]).strip()} if "patient" in entry else {})
 
 
-def _path(value: Any, section: Part, folder: Path) -> str:
-    """Relative to the description. One that was typed on Windows may have backslashes, and capitals of its own."""
-    if isinstance(value, list) and len(value) == 1:
-        (value,) = value
-    if not isinstance(value, str) or not value.strip() or "\0" in value:
-        raise InputError(f"expected one path for each image and label in {section!r}, but got {value!r}")
-    if (folder / value).exists():
-        return str(folder / value)
-    for name in PurePosixPath(value.strip().replace("\\", "/")).parts:
-        alike = []
-        if folder.is_dir() and not (folder / name).exists():
-            alike = [entry for entry in visible(folder) if entry.name.casefold() == name.casefold()]
-        folder = alike[0] if len(alike) == 1 else folder / name
-    return str(folder)
+def _classes(labels: Any) -> tuple[Classes, int | None]:
+    """The classes, and the id that is named "ignore", from names by id, ids by name or a list of names.
+
+    >>> _classes({"background": 0, "liver": [2], "ignore": 3}), _classes(["background", "liver"])
+    (({2: 'liver'}, 3), ({1: 'liver'}, None))
+    """
+    if isinstance(labels, list):
+        pairs = list(enumerate(labels, start=0 if name_key(str(labels[0]))[0] in _BACKGROUND else 1))
+    elif isinstance(labels, dict) and all(key.strip().isdecimal() for key in labels):
+        pairs = [(int(key), name) for key, name in labels.items()]
+    elif isinstance(labels, dict):
+        pairs = [(_id_of(name, value), name) for name, value in labels.items()]
+    else:
+        raise InputError(f"labels: expected names by id, ids by name or a list of names, but got {labels!r:.200}")
+    if len(dict(pairs)) < len(pairs) or not all(isinstance(name, str) for _, name in pairs):
+        raise InputError(f"labels: each needs a name and an id of its own, but got {labels!r:.200}")
+    for label, name in pairs:
+        if name_key(name)[0] not in _BACKGROUND if label == 0 else name_key(name)[0] == "background":
+            raise InputError(f"labels: id 0 must be the background and no other may, but {name!r} has id {label}")
+    ignore = next((label for label, name in pairs if name_key(name)[0] == "ignore"), None)
+    return parse_classes({label: " ".join(name.split()) for label, name in pairs if label not in (0, ignore)}), ignore
+
+
+def _id_of(name: str, value: Any) -> int:
+    """nnU-Net gives a region as a list of ids. One of a single id is a plain class."""
+    if isinstance(value, list) and len(value) != 1:
+        raise InputError(f"labels: {name!r} is a region of the ids {value}: give each id a name of its own")
+    if not (text := str(value[0] if isinstance(value, list) else value).strip().removesuffix(".0")).isdecimal():
+        raise InputError(f"labels: expected a whole number as the id of {name!r}, but got {value!r}")
+    return int(text)
 
 
 def _modality(value: Any) -> str | None:
@@ -208,5 +176,5 @@ def _modality(value: Any) -> str | None:
     channels = list(value.values()) if isinstance(value, dict) else value if isinstance(value, list) else [value]
     if len(channels) > 1:
         raise InputError(f"its scans have {len(channels)} channels ({', '.join(map(str, channels))}); models take one")
-    words = re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", str(channels[0])).casefold())
-    return next((kind for kind, pattern in _MODALITIES.items() if any(map(pattern.fullmatch, words))), None)
+    words = re.findall(r"[^\W_]+", str(channels[0]).lower())
+    return next((kind for kind, word in _MODALITIES.items() if any(re.fullmatch(word, each) for each in words)), None)

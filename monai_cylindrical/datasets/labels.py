@@ -1,30 +1,40 @@
 """Label maps as people have them, checked and put on their scan's grid."""
 
+import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from monai_cylindrical.classes import Classes, class_id
+from monai_cylindrical.classes import Classes, class_id, name_key
 from monai_cylindrical.datasets.align import align
 from monai_cylindrical.datasets.fit import check_fit
 from monai_cylindrical.datasets.labelling import Labelling
 from monai_cylindrical.datasets.sides import check_sides
 from monai_cylindrical.errors import InputError, naming
-from monai_cylindrical.io.discover import is_dicom, scan_name, scans_under, visible
+from monai_cylindrical.io.dicom_labels import is_dicom_label, read_structures, structure_names
+from monai_cylindrical.io.discover import scan_name, scans_under, visible
+from monai_cylindrical.io.in_memory import AnyScan, as_scan
 from monai_cylindrical.io.nrrd import read_segments, segment_names
-from monai_cylindrical.io.read import read_scan, read_stored
+from monai_cylindrical.io.read import checked, read_stored
 from monai_cylindrical.scan import Modality, Scan, bounding_box
 
 Case = dict[str, Any]
-"""`{"image": path, "label": path or {class name: path}}`, and perhaps a `"patient"`.
+"""An `"image"` and its `"label"`, and perhaps a `"patient"`. One with a `"problem"` is refused with that text."""
 
-One with a `"problem"` is refused with that text.
-"""
+Label: TypeAlias = Any
+"""In any form that `read_labels` takes."""
 
-Label = str | Path | Mapping[Any, str | Path]
+
+def is_path(source: object) -> bool:
+    return isinstance(source, str | os.PathLike)
+
+
+def case_name(case: Mapping[str, Any]) -> str:
+    """Its scan's path, or the `"name"` of a case in memory."""
+    return str(case["image"] if is_path(case["image"]) else case.get("name", "the image"))
 
 
 def read_case(
@@ -35,11 +45,15 @@ def read_case(
     Args:
         labelling: fields of `Labelling`.
     """
-    if "problem" in case or not case.get("label"):
-        raise InputError(f"{case['image']}: {case.get('problem', 'it has no label')}")
-    meaning, scan = Labelling(**labelling), read_scan(case["image"], modality)
-    labels = read_labels(case["label"], scan, classes, **labelling)
-    with naming(case["image" if isinstance(case["label"], Mapping) else "label"]):
+    name, label = case_name(case), case.get("label")
+    if "problem" in case or label is None:
+        raise InputError(f"{name}: {case.get('problem', 'it has no label')}")
+    meaning, scan = Labelling(**labelling), replace(as_scan(case["image"], modality, name), path=Path(name))
+    if isinstance(case["image"], Scan):
+        with naming(name):
+            scan = checked(scan, modality)
+    labels = read_labels(label, scan, classes, **labelling)
+    with naming(label if is_path(label) else name):
         check_sides(scan, labels, classes)
         doubt = None if meaning.scribbled_background else check_fit(scan, labels, meaning.ignore)
     return replace(scan, notes=(*scan.notes, doubt)) if doubt else scan, labels
@@ -49,9 +63,9 @@ def read_labels(label: Label, scan: Scan, classes: Classes, **labelling: Any) ->
     """Class ids as uint8, on the scan's grid and in its axis order.
 
     Args:
-        label: a label map; a 3D Slicer segmentation; an RTSTRUCT or DICOM SEG, or a folder of them; or one mask a
-            class: a folder of files named after the classes, or paths by class name. Where masks or segments overlap,
-            the smaller one wins.
+        label: a label map, as a file or in memory; a 3D Slicer segmentation; an RTSTRUCT or DICOM SEG, or a folder or
+            list of them; or one mask a class: a folder of files named after the classes, or masks by class name. Where
+            masks or segments overlap, the smaller one wins.
         labelling: fields of `Labelling`. Its `ignore` or `scribbled_background` id is passed through, and is given to
             a segment or mask named "ignore" or "background".
     """
@@ -59,18 +73,16 @@ def read_labels(label: Label, scan: Scan, classes: Classes, **labelling: Any) ->
     extra = {meaning.extra_id: "ignore" if meaning.ignore else "background"} if meaning.extra_id else {}
     if meaning.extra_id in classes:
         raise InputError(f"ignore, scribbled_background: expected an id that no class has, but got {meaning.extra_id}")
-    if isinstance(label, Mapping):
-        return _read_masks(label.items(), scan.path or "label", scan, classes, extra)
-    path = Path(label)
-    if files := dicom_labels(path):
-        return _read_structures(files, path, scan, classes, extra)
-    if path.is_dir():
-        return _read_masks(((scan_name(mask), mask) for mask in scans_under(path)), path, scan, classes, extra)
-    with naming(path):
-        if names := segment_names(path):
-            return _read_segmentation(path, names, scan, classes, extra)
-        stored = read_stored(path)
-        labels, ids = _whole_numbers(stored)
+    with naming(label if is_path(label) else f"the label of {scan.path or 'the image'}"):
+        if files := dicom_labels(label):
+            return _merge(_structures(files, scan, classes, extra), scan)
+        if (masks := _masks(label)) is not None:
+            return _merge(_read_masks(masks, scan, classes, extra), scan, meaning.extra_id)
+        if names := names_in(label):
+            segments = zip(_ids_of_segments(names, classes, extra), read_segments(Path(label)), strict=True)
+            return _merge(((i, align(mask.voxels, mask.ras_from_ijk, scan)) for i, mask in segments if i), scan)
+        stored, ids = read_label_map(label)
+        labels = stored.voxels
         if unknown := sorted(ids - {*classes, *extra}):
             if not meaning.other_labels:
                 raise InputError(
@@ -81,33 +93,50 @@ def read_labels(label: Label, scan: Scan, classes: Classes, **labelling: Any) ->
         return align(labels, stored.ras_from_ijk, scan)
 
 
-def names_in(label: Label) -> list[str] | None:
-    """The names of a label's masks or segments. None for a label map, which has only ids."""
-    if isinstance(label, Mapping):
-        return list(map(str, label))
-    if files := dicom_labels(Path(label)):
-        from monai_cylindrical.io.dicom_labels import structure_names
+def read_label_map(source: AnyScan) -> tuple[Scan, set[int]]:
+    """Its values as uint8, on its own grid, and those among them other than 0. Call it inside `naming`."""
+    stored = read_stored(Path(source)) if is_path(source) else as_scan(source, None)
+    labels = stored.voxels
+    if labels.dtype != np.uint8 or (stored.slope, stored.intercept) != (1, 0):
+        labels = np.empty(labels.shape, np.uint8, order="F")
+        for k in range(stored.voxels.shape[2]):
+            values = np.nan_to_num(stored.hounsfield(np.s_[:, :, k]), copy=False)
+            whole = np.rint(values)
+            if (odd := whole.min() if whole.min() < 0 else whole.max()) < 0 or odd > 255:
+                raise InputError(f"unknown label id {odd:g}; ids run to 255")
+            if (off := np.abs(values - whole) > 0.01).any():
+                raise InputError(f"not a label map: it holds fractions such as {values[off][0]:.3g}")
+            labels[:, :, k] = whole
+    elif not is_path(source):
+        labels = labels.copy(order="K")  # it is the caller's
+    return Scan(labels, stored.ras_from_ijk, modality=None), label_ids(labels)
 
-        return [name for file in files for name in structure_names(file)]
-    if Path(label).is_dir():
-        return list(map(scan_name, scans_under(Path(label))))
-    return segment_names(Path(label)) or None
+
+def names_in(label: Label) -> list[str] | None:
+    """The names of a label's masks or segments, without mere points. None for a label map, which has only ids."""
+    if files := dicom_labels(label):
+        return [name for file in files for name in structure_names(file, marks=False)]
+    if (masks := _masks(label)) is not None:
+        return [name for name, _ in masks]
+    return (is_path(label) and segment_names(Path(label))) or None
 
 
 def holds_other_labels(label: Label, classes: Classes) -> bool:
     """Of a label without any of the classes, whether somebody drew other structures in it."""
     if (names := names_in(label)) is not None:
         return any(class_id(name, classes) is None for name in names)
-    return not isinstance(label, Mapping) and bool(_whole_numbers(read_stored(Path(label)))[1] - set(classes))
+    return bool(read_label_map(label)[1] - set(classes))
 
 
-def dicom_labels(path: Path) -> list[Path]:
-    """The RTSTRUCT and DICOM SEG files in a folder, or the file itself if it is one."""
-    if not (files := list(filter(is_dicom, visible(path) if path.is_dir() else [path]))):
+def dicom_labels(label: Label) -> list[Path]:
+    """The RTSTRUCT and DICOM SEG files in a folder or list, or the file itself if it is one."""
+    if isinstance(label, list | tuple):
+        if other := [each for each in label if not (is_path(each) and is_dicom_label(Path(each)))]:
+            raise InputError(f"only RTSTRUCT and DICOM SEG files can be listed as one label, not {other[0]!s:.200}")
+        return list(map(Path, label))
+    if not is_path(label):
         return []
-    from monai_cylindrical.io.dicom_labels import is_dicom_label  # pydicom is slow to import
-
-    return list(filter(is_dicom_label, files))
+    return list(filter(is_dicom_label, visible(Path(label)) if Path(label).is_dir() else [Path(label)]))
 
 
 def renumber(labels: np.ndarray, new_ids: Mapping[int, int]) -> np.ndarray:
@@ -127,26 +156,31 @@ def label_ids(labels: np.ndarray) -> set[int]:
     return {int(label) for plane in labels[box].T for label in np.flatnonzero(np.bincount(plane[plane > 0]))}
 
 
+def _masks(label: Label) -> list[tuple[str, AnyScan]] | None:
+    """Each with its name, if the label has a mask for each organ."""
+    if isinstance(label, Mapping):
+        return [(str(name), mask) for name, mask in label.items()]
+    if is_path(label) and Path(label).is_dir():
+        return [(scan_name(mask), mask) for mask in scans_under(Path(label))]
+    return None
+
+
 def _read_masks(
-    masks: Iterable[tuple[Any, str | Path]], source: str | Path, scan: Scan, classes: Classes, extra: Classes
-) -> np.ndarray:
-    ignore = next(iter(extra), None)
-    named = [(class_id(str(name), extra | classes), Path(path)) for name, path in masks]
-    ids = [label for label, _ in named]
+    masks: list[tuple[str, AnyScan]], scan: Scan, classes: Classes, extra: Classes
+) -> Iterator[tuple[int, np.ndarray]]:
+    ids = [class_id(name, extra | classes) for name, _ in masks]
     if amiss := [f"{ids.count(label)} for {name!r}" for label, name in classes.items() if ids.count(label) != 1]:
-        raise InputError(f"{source}: expected one mask named after each class, but found {', '.join(amiss)}")
-    return _merge(((label, _read_mask(path, scan, ignore)) for label, path in named if label), scan, ignore)
-
-
-def _read_mask(path: Path, scan: Scan, ignore: int | None) -> np.ndarray:
-    with naming(path):
-        stored = read_stored(path)
-        mask, ids = _whole_numbers(stored)
-        if len(ids - {ignore}) > 1:
-            raise InputError(f"expected a mask of one organ, but it holds the values {_some(sorted(ids))}")
-        if ids == {ignore}:
-            raise InputError(f"its only value is {ignore}, which could mean the organ or unlabelled voxels")
-        return align(mask, stored.ras_from_ijk, scan)
+        raise InputError(f"expected one mask named after each class, but found {', '.join(amiss)}")
+    for label, (name, source) in zip(ids, masks, strict=True):
+        if label:
+            with naming(source if is_path(source) else name):
+                mask, values = read_label_map(source)
+                if len(values - extra.keys()) > 1:
+                    raise InputError(f"expected a mask of one organ, but it holds the values {_some(sorted(values))}")
+                if extra and values == extra.keys():
+                    raise InputError(f"its only value is {min(extra)}, which could mean the organ or unlabelled voxels")
+                aligned = align(mask.voxels, mask.ras_from_ijk, scan)
+            yield label, aligned
 
 
 def _ids_of_segments(names: list[str], classes: Classes, extra: Classes) -> list[int | None]:
@@ -161,31 +195,26 @@ def _ids_of_segments(names: list[str], classes: Classes, extra: Classes) -> list
     return ids
 
 
-def _read_structures(files: list[Path], source: Path, scan: Scan, classes: Classes, extra: Classes) -> np.ndarray:
-    from monai_cylindrical.io.dicom_labels import read_structures
-
-    def masks(ids: dict[str, int]) -> Iterator[tuple[int, np.ndarray]]:
-        file_of: dict[int, Path] = {}
-        for file in files:
+def _structures(files: list[Path], scan: Scan, classes: Classes, extra: Classes) -> Iterator[tuple[int, np.ndarray]]:
+    names: dict[str, str] = {}  # the class "kidney" takes a segment of that name, also if its code adds a side
+    for file in files:
+        sided = zip(structure_names(file), structure_names(file, sides=False), strict=True)
+        names |= {
+            name: bare if class_id(bare, classes) and not class_id(name, classes) else name for name, bare in sided
+        }
+    drawn = names_in(files) or []
+    _ids_of_segments([own for name, own in names.items() if name in drawn or class_id(own, classes)], classes, extra)
+    ids = {name: label for name, own in names.items() if (label := class_id(own, extra | classes))}
+    file_of: dict[object, Path] = {}
+    for file in files:
+        with naming(file):
             for name, mask in read_structures(file, scan, ids):
-                if (first := file_of.setdefault(ids[name], file)) != file:
-                    raise InputError(f"both {first.name} and {file.name} hold {name!r}: keep one")
+                if (first := file_of.setdefault(name_key(name), file)) != file:
+                    raise InputError(f"both it and {first} hold {name!r}: keep one")
                 yield ids[name], mask
 
-    with naming(source):
-        names = names_in(source) or []
-        named = zip(names, _ids_of_segments(names, classes, extra), strict=True)
-        return _merge(masks({name: label for name, label in named if label}), scan, None)
 
-
-def _read_segmentation(path: Path, names: list[str], scan: Scan, classes: Classes, extra: Classes) -> np.ndarray:
-    ids = _ids_of_segments(names, classes, extra)
-    segments = zip(ids, read_segments(path), strict=True)
-    masks = ((label, align(mask.voxels, mask.ras_from_ijk, scan)) for label, mask in segments if label)
-    return _merge(masks, scan, None)
-
-
-def _merge(masks: Iterable[tuple[int, np.ndarray]], scan: Scan, ignore: int | None) -> np.ndarray:
+def _merge(masks: Iterable[tuple[int, np.ndarray]], scan: Scan, ignore: int | None = None) -> np.ndarray:
     """Paint masks from the largest to the smallest, so that a tumour shows within its organ."""
     labels = np.zeros(scan.voxels.shape, np.uint8, order="F")
     parts = []
@@ -198,24 +227,6 @@ def _merge(masks: Iterable[tuple[int, np.ndarray]], scan: Scan, ignore: int | No
     for label, box, inside in sorted(parts, key=lambda part: -np.count_nonzero(part[2])):
         labels[box][inside] = label
     return labels
-
-
-def _whole_numbers(stored: Scan) -> tuple[np.ndarray, set[int]]:
-    """A file's values as uint8, and those among them other than 0."""
-    labels = stored.voxels
-    if labels.dtype != np.uint8 or (stored.slope, stored.intercept) != (1, 0):
-        labels = np.empty(labels.shape, np.uint8, order="F")
-        for k in range(stored.voxels.shape[2]):
-            values = np.nan_to_num(stored.hounsfield(np.s_[:, :, k]), copy=False)
-            whole = np.rint(values)
-            if whole.min() < 0 or whole.max() > 255:
-                raise InputError(
-                    f"unknown label id {whole.min() if whole.min() < 0 else whole.max():g}; ids run to 255"
-                )
-            if (off := np.abs(values - whole) > 0.01).any():
-                raise InputError(f"not a label map: it holds fractions such as {values[off][0]:.3g}")
-            labels[:, :, k] = whole
-    return labels, label_ids(labels)
 
 
 def _some(items: list[Any]) -> str:

@@ -3,22 +3,18 @@
 import logging
 import os
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import product
 from pathlib import Path
 
 from monai_cylindrical.classes import Classes, name_key
-from monai_cylindrical.datasets.description import (
-    Description,
-    Part,
-    find_description,
-    find_unread_names,
-    part_named,
-    read_description,
-)
-from monai_cylindrical.datasets.labels import Case, names_in
-from monai_cylindrical.datasets.pairing import case_folders, dicom_cases, pair, warn_of_lone_labels
+from monai_cylindrical.datasets.contents import contents
+from monai_cylindrical.datasets.description import PARTS, Description, find_description, read_description
+from monai_cylindrical.datasets.labels import Case, case_name, is_path, names_in
+from monai_cylindrical.datasets.pairing import case_folders, dicom_cases, labels_under, pair, warn_of_lone_labels
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.io.discover import on_disk, scan_name, scans_under, visible, why_no_scan
 
@@ -28,9 +24,9 @@ Source = str | Path | Sequence[Case]
 """A data set: a folder, a datalist, or the cases themselves."""
 
 _IMAGES = re.compile(r"images?|imgs?|scans|volumes")
-_LABELS = ("labels", "label", "masks", "mask", "segmentations")  # the first that is there is taken
-_SHORT_PARTS = {"": "training", "tr": "training", "va": "validation", "ts": "test"}  # as in imagesTs
-_WITHOUT_LABEL = {"image", "patient"}  # all that such a case has
+_LABELS = ("labels", "label", "masks", "mask", "segmentations")
+_PARTS_OF_IMAGES = PARTS | {"": "training", "tr": "training", "va": "validation", "ts": "test"}  # as in imagesTs
+_NAMES_FILE = re.compile(r"(?i)(?:dataset|(?:.*[-_ ])?(?:label|class).*)\.(?:json|ya?ml|txt|csv|tsv|ctbl|label|xml)")
 _NO_CLASS = ("", "background", "ignore")
 
 
@@ -63,34 +59,48 @@ class DataSet:
         """Those that it sets aside, or all if it sets none aside."""
         return self.validation or self.test or self.cases
 
-    def check_modality(self, modality: str | None) -> None:
-        if modality and self.modality not in (None, modality):
+    def of_modality(self, modality: str | None) -> "DataSet":
+        """If it holds both CT and MR, without the other's cases. Each scan is read to tell."""
+        parts = [self.cases, self.validation, self.test]
+        kinds = [[content.modality for content in contents(cases)] for cases in parts] if modality else []
+        held = {kind for each in kinds for kind in each} - {None}
+        if modality and self.modality not in (None, modality) and held != {modality, self.modality}:
             raise InputError(
                 f"{self.name}: its description says that the scans are {self.modality}, but the modality is {modality}"
                 + f"; to train on them, pass --modality {self.modality}" * (self.modality in ("CT", "MR"))
             )
+        if len(held) < 2:
+            return self
+        kept: list[list[Case]] = [[] for _ in parts]
+        for own, cases, each in zip(kept, parts, kinds, strict=True):
+            for case, kind in zip(cases, each, strict=True):
+                if kind in (None, modality):
+                    own.append(case)
+                else:
+                    logger.warning("%s: left out, as it is %s and the modality is %s", case_name(case), kind, modality)
+        return replace(self, cases=kept[0], validation=kept[1], test=kept[2])
 
 
-def find_dataset(source: Source) -> DataSet:
-    """Recognise a folder's layout, or read a MONAI datalist. No voxels are read."""
+def find_dataset(source: Source, called: str = "case") -> DataSet:
+    """Recognise a folder's layout, or read a MONAI datalist. No voxels are read.
+
+    Args:
+        called: cases in memory are named by this and their number.
+    """
     if not isinstance(source, str | os.PathLike):
-        cases = [dict(case) for case in source]
+        cases = [dict(case) for case in source if isinstance(case, Mapping)] if isinstance(source, Sequence) else None
+        if cases is None or sum("image" in case for case in cases) < len(source):
+            raise InputError("expected a folder, a datalist, or a list of cases such as {'image': ..., 'label': ...}")
+        cases = [x if is_path(x["image"]) else x | {"name": f"{called} {n}"} for n, x in enumerate(cases, start=1)]
         return DataSet(cases, classes=_mask_classes(cases))
-    path = Path(source)
-    if not path.exists():
+    if not (path := Path(source)).exists():
         raise InputError(f"{path}: no such file or folder")
     listing = find_description(path) if path.is_dir() else path
     described = read_description(listing) if listing else Description()
-    listed = described.parts
-    root = path if path.is_dir() else None if any(listed.values()) else path.parent
-    lying = _lying_in(root, bool(listed.get("training"))) if root else {}
-    parts = _combine(lying, listed, listing)
-    if root:
-        every_case = [case for cases in (*lying.values(), *parts.values()) for case in cases]
-        for folder in (root, *_part_folders(root)):
-            for _, labels in _image_and_label_folders(folder):
-                warn_of_lone_labels(labels, every_case)
-    training, validation, test = parts["training"], parts["validation"], _labelled(parts["test"])
+    root = path if path.is_dir() else None if any(described.parts.values()) else path.parent
+    parts = _combine(root, described.parts, listing) if root else described.parts
+    training, validation = parts["training"], parts["validation"]
+    test = [case for case in parts["test"] if "label" in case or "problem" in case]  # often they come without
     if not (training or validation or test):
         raise InputError(
             f"{path}: no labelled scans found; expected images/ and labels/, imagesTr/ and labelsTr/, a folder for"
@@ -100,125 +110,100 @@ def find_dataset(source: Source) -> DataSet:
     for case in parts["test"]:
         if trained & {_place(case), case.get("patient")}:
             raise InputError(f"{listing}: {case['image']} or its patient is listed both for training and for testing")
+        if test and "label" not in case and "problem" not in case:
+            logger.warning("%s: left out, as it is a test case without a label", case["image"])
     classes = described.classes or _mask_classes(training + validation + test)
+    others = [file for file in visible(path) if file != listing] if path.is_dir() and not classes else []
+    unread = next((file for file in others if _NAMES_FILE.fullmatch(file.name)), None)
     has_ids, name = bool(described.classes), str(listing or path)
-    unread = find_unread_names(path, listing) if path.is_dir() and not classes else None
     return DataSet(training, validation, test, classes, has_ids, described.ignore, described.modality, name, unread)
 
 
-def _labelled(test: list[Case]) -> list[Case]:
-    """Test cases often come without labels. Where only some do, those are named."""
-    if all(case.keys() <= _WITHOUT_LABEL for case in test):
-        return []
-    for case in (case for case in test if case.keys() <= _WITHOUT_LABEL):
-        logger.warning("%s: left out, as it is a test case without a label", case["image"])
-    return [case for case in test if not case.keys() <= _WITHOUT_LABEL]
-
-
-def _lying_in(root: Path, has_training_list: bool) -> dict[Part, list[Case]]:
-    """The cases that the folder's layout gives. Those below a folder such as `val` or `test` are set aside."""
-    cases = _paired_cases(root)
-    if not has_training_list and not _is_studies(root):
-        cases = cases or case_folders([folder for folder in _subfolders(root) if not part_named(folder.name)])
-        for folder in _part_folders(root):
-            if inner := find_description(folder):
-                raise InputError(f"{inner}: put this description in {root}, or give {folder} as the data set")
-            cases += _paired_cases(folder) or case_folders(_subfolders(folder))
-        labelled = sum("label" in case for case in cases)
-        if not _image_and_label_folders(root) and not 0 < labelled == len(cases):
-            exported = dicom_cases(root)
-            cases = exported if len(exported) > labelled else cases
-    parts: dict[Part, list[Case]] = {}
-    for case in cases:
-        folders = Path(case["image"]).relative_to(root).parts[:-1]
-        named = (part_named(name) or _part_of_images(name) for name in folders)
-        parts.setdefault(next((part for part in named if part and part != "training"), "training"), []).append(case)
+def _combine(root: Path, listed: dict[str, list[Case]], listing: Path | None) -> dict[str, list[Case]]:
+    """The listed cases, and those in the folder that no list has, unless the training list chooses among them."""
+    lying, labels = _lying_in(root, bool(listed.get("training")))
+    # People list bare names, the first nnU-Net lists images without their `_0000`, and KiTS lists a case's folder.
+    known = defaultdict(list)
+    for case in lying:
+        place, name = _place(case), scan_name(case["image"])
+        by_name = product((place.parent, _place({"image": root})), (name, name.removesuffix("_0000")))
+        for key in {place, place.parent, *by_name}:
+            known[key].append(case)
+    parts, taken = defaultdict[str, list[Case]](list), set()
+    for part, case in ((part, case) for part, cases in listed.items() for case in cases):
+        place = _place(case)
+        meant = known[place] if on_disk(place).exists() else known[place.parent, scan_name(place)]
+        if len(meant) > 1:
+            raise InputError(f"{listing}: {place.name!r} could mean {meant[0]['image']} or {meant[1]['image']}")
+        if meant:
+            case = (case if "label" in case else meant[0] | case) | {"image": meant[0]["image"]}
+            taken.add((case["image"], part))
+        parts[part].append(case)
+    chooses = any(part == "training" for _, part in taken)
+    for case in (case for case in lying if not any((case["image"], part) in taken for part in listed)):
+        named = (_part(name) or _part_of_images(name) for name in Path(case["image"]).relative_to(root).parts[:-1])
+        part = next((part for part in named if part and part != "training"), "training")
+        if part == "training" and chooses:
+            logger.warning("%s: left out, as %s does not list it", case["image"], listing)
+        else:
+            parts[part].append(case)
+    warn_of_lone_labels(labels, [*lying, *(case for cases in parts.values() for case in cases)])
     return parts
+
+
+def _lying_in(root: Path, has_training_list: bool) -> tuple[list[Case], list[Path]]:
+    """The cases that the folder's layout gives, and all that lies in its folders of labels."""
+    if (final := root / "labels" / "final").is_dir():  # MONAI Label's studies, most of which still wait for a label
+        scans = [scan for scan in scans_under(root) if not scan.is_relative_to(final.parent)]
+        return [case for case in _paired(scans, root, [final]) if len(case) > 1], labels_under(final)
+    cases, labels = [], []
+    for folder in (root, *(each for each in _subfolders(root) if _part(each.name) and not has_training_list)):
+        if folder != root and (inner := find_description(folder)):
+            raise InputError(f"{inner}: put this description in {root}, or give {folder} as the data set")
+        within, own = {entry.name.casefold(): entry for entry in _subfolders(folder)}, []
+        for name in filter(_part_of_images, within):
+            if twins := [within[twin] for word in _LABELS if (twin := _IMAGES.sub(word, name)) in within]:
+                own += _paired(list(scans_under(within[name])), within[name], twins)
+                labels += labels_under(twins[0])
+        if not (own or has_training_list):
+            own = case_folders([each for each in within.values() if not _part(each.name)])
+        cases += own
+    labelled = sum("label" in case for case in cases)
+    exported = [] if has_training_list or labels or 0 < labelled == len(cases) else dicom_cases(root)
+    return exported if len(exported) > labelled else cases, labels
+
+
+def _paired(found: list[Path], images: Path, labels: list[Path]) -> list[Case]:
+    """Where several phases share a folder, those that no label refers to are left out."""
+    scans = [scan for scan in found if not why_no_scan(scan)]
+    cases = pair(scans, [Path(*scan.relative_to(images).parts[:-1], scan_name(scan)) for scan in scans], *labels)
+    labelled = {on_disk(case["image"]) for case in cases if "label" in case}
+    for case in [case for case in cases if len(case) == 1 and on_disk(case["image"]) in labelled - {images}]:
+        logger.warning("%s: left out, as no RTSTRUCT or DICOM SEG refers to it", case["image"])
+        cases.remove(case)
+    return cases
 
 
 def _subfolders(folder: Path) -> list[Path]:
     return list(filter(Path.is_dir, visible(folder)))
 
 
-def _part_folders(root: Path) -> list[Path]:
-    return [folder for folder in _subfolders(root) if part_named(folder.name)]
+def _part(name: str) -> str | None:
+    """The part of a data set that a folder's name stands for.
+
+    >>> _part("Val"), _part("test_set"), _part("testis")
+    ('validation', 'test', None)
+    """
+    return PARTS.get(re.sub(r"[-_ ]?(?:data)?(?:sets?)?$", "", name.casefold()))
 
 
-def _part_of_images(name: str) -> Part | None:
-    """The part of a data set that a folder of scans holds, going by its name.
-
+def _part_of_images(name: str) -> str | None:
+    """
     >>> _part_of_images("images"), _part_of_images("imagesTs"), _part_of_images("val_images"), _part_of_images("ts")
     ('training', 'test', 'validation', None)
     """
     rest, count = _IMAGES.subn("", name.casefold())
-    return part_named(_SHORT_PARTS.get(rest.strip("-_ "), rest)) if count == 1 else None
-
-
-def _is_studies(root: Path) -> bool:
-    """Whether it is a folder of MONAI Label's."""
-    return (root / "labels" / "final").is_dir()
-
-
-def _image_and_label_folders(root: Path) -> list[tuple[Path, Path]]:
-    """Pairs such as `images` and `labels`, or `imagesTs` and `labelsTs`."""
-    if _is_studies(root):
-        return [(root, root / "labels" / "final")]
-    folders, pairs = {entry.name.casefold(): entry for entry in _subfolders(root)}, []
-    for name in filter(_part_of_images, folders):
-        twins = (folders.get(_IMAGES.sub(word, name)) for word in _LABELS)
-        if labels := next(filter(None, twins), None):
-            pairs.append((folders[name], labels))
-    return pairs
-
-
-def _paired_cases(root: Path) -> list[Case]:
-    cases = []
-    for images, labels in _image_and_label_folders(root):
-        found = scans_under(images)
-        scans = [scan for scan in found if not scan.is_relative_to(root / "labels") and not why_no_scan(scan)]
-        cases += pair(scans, [Path(*scan.relative_to(images).parts[:-1], scan_name(scan)) for scan in scans], labels)
-    return [case for case in cases if len(case) > 1 or not _is_studies(root)]  # most studies still wait for a label
-
-
-def _combine(
-    lying: dict[Part, list[Case]], listed: dict[Part, list[Case]], listing: Path | None
-) -> dict[Part, list[Case]]:
-    """The listed cases, and those in the folder that no list has, unless the training list chooses among them."""
-    in_folder = {_place(case): case for cases in lying.values() for case in cases}
-    parts: dict[Part, list[Case]] = {"training": [], "validation": [], "test": []}
-    for part, cases in listed.items():
-        for case in cases:
-            twin = in_folder.get(_place(case)) or _meant_by(_place(case), in_folder, listing)
-            parts[part].append((case if "label" in case else twin | case) | {"image": twin["image"]} if twin else case)
-    taken = {_place(case) for cases in parts.values() for case in cases}
-    chooses = any(_place(case) in in_folder for case in parts["training"])
-    for part, cases in lying.items():
-        for case in (case for case in cases if _place(case) not in taken):
-            if part == "training" and chooses:
-                logger.warning("%s: left out, as %s does not list it", case["image"], listing)
-            else:
-                parts[part].append(case)
-    return parts
-
-
-def _meant_by(image: Path, in_folder: dict[Path, Case], listing: Path | None) -> Case | None:
-    """The case in the folder that a listed path stands for, though it is not the path of its scan.
-
-    The first nnU-Net lists each image without the `_0000` that its file has, and people list bare names.
-    """
-    if not listing or image.is_file():
-        return None
-    if on_disk(image).exists():  # a case's folder, as in KiTS
-        meant = [case for place, case in in_folder.items() if place.parent == image]
-    else:
-        name, is_bare = scan_name(image), image.parent == _place({"image": listing}).parent
-        alike = (
-            place for place in in_folder if place.name.startswith(name) and (is_bare or place.parent == image.parent)
-        )
-        meant = [in_folder[place] for place in alike if scan_name(place) in (name, f"{name}_0000")]
-    if len(meant) > 1:
-        raise InputError(f"{listing}: {image.name!r} could mean {meant[0]['image']} or {meant[1]['image']}")
-    return meant[0] if meant else None
+    return _PARTS_OF_IMAGES.get(rest.strip("-_ ")) if count == 1 else None
 
 
 def _place(case: Case) -> Path:
@@ -228,7 +213,7 @@ def _place(case: Case) -> Path:
 def _mask_classes(cases: list[Case]) -> Classes | None:
     """The names of the masks and segments. Beside a label map they would not say which of them has which id."""
     names: set[str] = set()
-    for label in (case["label"] for case in cases if case.get("label")):
+    for label in (case["label"] for case in cases if "label" in case):
         with suppress(InputError, OSError):  # `load_cases` reports what cannot be read
             if (own := names_in(label)) is None:
                 return None

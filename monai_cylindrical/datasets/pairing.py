@@ -3,13 +3,13 @@
 import logging
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from monai_cylindrical.datasets.labels import Case, dicom_labels
+from monai_cylindrical.datasets.labels import Case, Label, dicom_labels, names_in
 from monai_cylindrical.errors import InputError
-from monai_cylindrical.io.dicom.volume import dicom_tags
+from monai_cylindrical.io.dicom_labels import is_dicom_label, scans_drawn_on
 from monai_cylindrical.io.discover import on_disk, scan_name, scans_under, visible, why_no_scan
 
 logger = logging.getLogger(__name__)
@@ -17,128 +17,127 @@ logger = logging.getLogger(__name__)
 _LABEL_WORD = r"seg|segs|segmentations?|labels?|labelmap|masks?|gt|rtstruct"
 _ROLE = re.compile(rf"(?:^|[-_. ])(?:{_LABEL_WORD}|images?|img|volume|ct)(?=$|[-_. \d])", re.IGNORECASE)
 _LABEL = re.compile(rf"(?:^|[-_. ])(?:{_LABEL_WORD})(?=$|[-_. \d])|\.seg\.nrrd$", re.IGNORECASE)
+_KITS21_LABEL = "aggregated_MAJ_seg"  # its raters' majority; its `segmentations` folder holds each rater's own
 
 
-def pair(scans: list[Path], names: list[Path], labels: Path, prefer: str | None = None) -> list[Case]:
-    """A case for each scan, with the label whose path below `labels` is that scan's name.
+def pair(scans: list[Path], names: list[Path], *folders: Path, prefer: str | None = None) -> list[Case]:
+    """A case for each scan, with the label whose path below one of the `folders` is that scan's name.
 
     Names match exactly, or else without words such as `_0000` and `_seg`. Several labels for one scan are a
-    problem, unless one is its name followed by `prefer`. An RTSTRUCT or DICOM SEG of any name matches the series that
-    it refers to.
+    problem, unless one is its name followed by `prefer`. An RTSTRUCT or DICOM SEG of any name matches the scan that it
+    refers to. The first folder with a label for a scan counts, unless a later one has named masks for it.
     """
-    exact: dict[Path, list[Path]] = defaultdict(list)
-    loose: dict[Path, list[Path]] = defaultdict(list)
-    files = list(_labels_under(labels))
-    by_series = _by_series(files)
-    for label in dict.fromkeys([*files, *(file.parent for file in files)]):
-        if label.is_relative_to(labels) and label != labels:
-            folder = label.parent.relative_to(labels)
-            exact[folder / scan_name(label)].append(label)
-            loose[folder / _bare(scan_name(label))].append(label)
-    cases: list[Case] = []
-    for scan, name in zip(scans, names, strict=True):
-        stem = re.sub(r"_0000$", "", name.name)
-        found = exact[name] or exact[name.parent / stem] or loose[name.parent / _bare(stem)]
-        if not found and by_series:
-            found = by_series.get(_series_uid(scan), [])
-        if prefer and (preferred := labels / f"{name}{prefer}").is_file():
-            found = [preferred]
-        cases.append(_case(scan, found))
-        if not found and re.search(r"_000[1-9]$", stem) and name.parent / f"{stem[:-1]}0" in names:
-            cases[-1]["problem"] = "it is a further channel of its case, and models here take one"
-    _refuse_shared_labels(cases)
-    return cases
-
-
-def warn_of_lone_labels(labels: Path, cases: list[Case]) -> None:
-    """Name each label in this folder that no case uses: its scan may be lost or misnamed."""
-    used = set()
-    for given in (case["label"] for case in cases if "label" in case):
-        used |= {Path(path).absolute() for path in (given.values() if isinstance(given, dict) else [given])}
-    for label in _labels_under(labels):
-        if not used & {label.absolute(), *label.absolute().parents}:
-            logger.warning("%s: left out, as it is a label without a scan", label)
+    found: list[list[Path]] = [[] for _ in scans]
+    for folder in folders:
+        exact, loose, files = defaultdict(list), defaultdict(list), labels_under(folder)
+        for label in dict.fromkeys([*files, *(file.parent for file in files)]):
+            if label.is_relative_to(folder) and label != folder:
+                below = label.parent.relative_to(folder)
+                exact[below / scan_name(label)].append(label)
+                loose[below / _bare(scan_name(label))].append(label)
+        drawn_on = _drawn_on(filter(is_dicom_label, files), scans)
+        for index, (scan, name) in enumerate(zip(scans, names, strict=True)):
+            stem = name.with_name(name.name.removesuffix("_0000") or name.name)
+            alike = loose[stem.parent / _bare(stem.name)]
+            own = exact[name] or exact[stem] or alike or drawn_on[scan]
+            own = own + [masks for masks in alike if masks.is_dir() and masks not in own and _is_label(masks, stem)]
+            if prefer and (preferred := folder / f"{name}{prefer}").is_file():
+                own = [preferred]
+            found[index] = _named(found[index]) or _named(own) or found[index] or own
+    cases = [_case(scan, labels) for scan, labels in zip(scans, found, strict=True)]
+    for case, name in zip(cases, names, strict=True):
+        if len(case) == 1 and re.search(r"_000[1-9]$", name.name) and Path(f"{str(name)[:-1]}0") in names:
+            case["problem"] = "it is a further channel of its case, and models here take one"
+    return _refusing_shared_labels(cases)
 
 
 def case_folders(folders: list[Path]) -> list[Case]:
     """One scan in each folder, beside a label map or a folder of masks with a name such as `segmentation`."""
     cases = []
     for folder in folders:
-        scans = list(scans_under(folder))
-        entries = [scan for scan in scans if folder in (scan, scan.parent)]
+        entries = [scan for scan in scans_under(folder) if folder in (scan, scan.parent)]
         labels = [entry for entry in entries if entry != folder and _is_label(entry, folder)]
         images = [entry for entry in entries if entry not in labels]
-        if named := [label for label in labels if scan_name(label) == "segmentation"]:
-            labels = named
-        labels = labels or [entry for entry in visible(folder) if entry.is_dir() and _is_label(entry, folder)]
+        masks = [entry for entry in visible(folder) if entry.is_dir() and _is_label(entry, folder)]
+        majority, usual = ([x for x in labels if scan_name(x) == name] for name in (_KITS21_LABEL, "segmentation"))
+        labels = majority or _named(list(dict.fromkeys(labels + masks))) or usual or labels or masks
         if len(images) == 1:
             cases.append(_case(images[0], labels))
         elif images or labels:
             found = ", ".join(image.name for image in images) or "none"
             cases.append({"image": str(folder), "problem": f"expected one scan beside its label, but found {found}"})
-    return cases if any("label" in case for case in cases) else []
+    return cases if any("label" in case or "several labels" in case.get("problem", "") for case in cases) else []
 
 
 def dicom_cases(root: Path) -> list[Case]:
-    """A hospital's export, in folders of any depth: each series that an RTSTRUCT or DICOM SEG refers to."""
+    """A hospital's export, in folders of any depth: each scan that an RTSTRUCT or DICOM SEG refers to."""
     places = list(scans_under(root))
-    files = [file for place in dict.fromkeys(map(on_disk, places)) for file in dicom_labels(place)]
-    if not (by_series := _by_series(files)):
+    if not (files := [file for place in dict.fromkeys(map(on_disk, places)) for file in dicom_labels(place)]):
         return []
-    cases = []
-    for scan in (place for place in places if not why_no_scan(place)):
-        if found := by_series.get(_series_uid(scan)):
-            cases.append(_case(scan, found))
-            files = [file for file in files if file not in found]
-        else:
-            logger.warning("%s: left out, as no RTSTRUCT or DICOM SEG refers to it", scan)
-    for file in files:
-        logger.warning("%s: left out, as it is a label without a scan", file)
-    _refuse_shared_labels(cases)
-    return cases
+    scans = [place for place in places if not why_no_scan(place)]
+    drawn_on = _drawn_on(files, scans)
+    if not (cases := [_case(scan, drawn_on[scan]) for scan in scans if drawn_on[scan]]):
+        return []
+    for scan in (scan for scan in scans if not drawn_on[scan]):
+        logger.warning("%s: left out, as no RTSTRUCT or DICOM SEG refers to it", scan)
+    warn_of_lone_labels(files, cases)
+    return _refusing_shared_labels(cases)
 
 
-def _labels_under(folder: Path) -> Iterator[Path]:
-    for found in scans_under(folder):
-        yield from dicom_labels(found) or [found]
+def labels_under(folder: Path) -> list[Path]:
+    return [label for found in scans_under(folder) for label in dicom_labels(found) or [found]]
 
 
-def _by_series(labels: list[Path]) -> dict[str, list[Path]]:
-    """The RTSTRUCT and DICOM SEG files among these, by the UID of the series that they were drawn on."""
-    found = defaultdict(list)
-    for file in (file for label in labels for file in dicom_labels(label)):
-        from monai_cylindrical.io.dicom_labels import labelled_series_uid
+def warn_of_lone_labels(labels: list[Path], cases: list[Case]) -> None:
+    """Name each label that no case uses: its scan may be lost or misnamed."""
+    used = {path.absolute() for case in cases for path in _paths(case.get("label", []))}
+    for label in labels:
+        if not used & {label.absolute(), *label.absolute().parents}:
+            logger.warning("%s: left out, as it is a label without a scan, or its scan has another", label)
 
-        with suppress(InputError, OSError):  # it is then named as a label without a scan
-            if series := labelled_series_uid(file):
-                found[series].append(file)
+
+def _paths(label: Label) -> list[Path]:
+    return list(map(Path, label.values() if isinstance(label, dict) else label if isinstance(label, list) else [label]))
+
+
+def _drawn_on(labels: Iterable[Path], scans: list[Path]) -> dict[Path, list[Path]]:
+    """By scan, the RTSTRUCT and DICOM SEG files that refer to it."""
+    found, labels = defaultdict(list), list(labels)
+    for label, own in scans_drawn_on(labels, scans).items() if labels else ():
+        for scan in own:
+            found[scan].append(label)
     return found
 
 
-def _series_uid(scan: Path) -> str:
-    with suppress(InputError):  # `load_cases` reports what cannot be read
-        return dicom_tags(scan).get("series_uid", "")
-    return ""
+def _named(labels: list[Path]) -> list[Path]:
+    """Those that name their classes. They beat a label map, whose ids may mean anything."""
+    named = []
+    for label in labels:
+        with suppress(InputError, OSError):  # `load_cases` reports what cannot be read
+            named += [label] if names_in(label) else []
+    return named
 
 
 def _bare(name: str) -> str:
     return _ROLE.sub("", name).strip("-_. ").casefold()
 
 
-def _is_label(entry: Path, folder: Path) -> bool:
-    return bool(_LABEL.search(entry.name.removeprefix(folder.name)))
+def _is_label(entry: Path, case: Path) -> bool:
+    return bool(_LABEL.search(entry.name.removeprefix(case.name)))
 
 
 def _case(image: Path, labels: list[Path]) -> Case:
-    if len(labels) > 1 and labels == dicom_labels(labels[0].parent):  # as a SEG for each organ
-        labels = [labels[0].parent]
-    if len(labels) > 1:
-        return {"image": str(image), "problem": f"it has several labels: {', '.join(map(str, labels))}"}
-    return {"image": str(image), "label": str(labels[0])} if labels else {"image": str(image)}
+    if len(labels) < 2:
+        return {"image": str(image), "label": str(labels[0])} if labels else {"image": str(image)}
+    if all(files := list(map(dicom_labels, labels))):  # as a SEG for each organ
+        return {"image": str(image), "label": [str(file) for each in files for file in each]}
+    return {"image": str(image), "problem": f"it has several labels: {', '.join(map(str, labels))}"}
 
 
-def _refuse_shared_labels(cases: list[Case]) -> None:
-    first_user: dict[str, Case] = {}
+def _refusing_shared_labels(cases: list[Case]) -> list[Case]:
+    first_user: dict[Path, Case] = {}
     for case in cases:
-        if "label" in case and (first := first_user.setdefault(case["label"], case)) is not case:
-            case["problem"] = f"its label {case['label']} also matches {first['image']}"
+        for label in _paths(case.get("label", [])):
+            if (first := first_user.setdefault(label, case)) is not case:
+                case["problem"] = first["problem"] = f"{label} matches both {first['image']} and {case['image']}"
+    return cases

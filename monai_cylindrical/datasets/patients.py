@@ -1,35 +1,37 @@
 """Telling which scans are of one patient, so that validation is on people whom training has not seen."""
 
-import hashlib
+import logging
 import os
 import random
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-import nibabel as nib
-import numpy as np
-
-from monai_cylindrical.datasets.labels import Case
+from monai_cylindrical.datasets.contents import contents
+from monai_cylindrical.datasets.labels import Case, case_name, is_path
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.io.dicom.volume import dicom_tags
-from monai_cylindrical.io.discover import on_disk, scan_name, source_files
-from monai_cylindrical.scan import Scan
+from monai_cylindrical.io.discover import on_disk, scan_name
 
-Marks = dict[str, object]
-"""Signs of who a scan's patient is, by the words for each in a message. One equal sign means one patient."""
+logger = logging.getLogger(__name__)
 
-_PATIENT = re.compile(r".*?(?<![a-z])(?:sub-[a-z0-9]+|(?:patient|subject|subj|sub|case|pat|pt|p)[-_ ]?\d+(?![-_.]?\d))")
+Sign = tuple[str, str]
+"""A kind of sign of who a scan's patient is, and its value. One equal sign means one patient."""
+
+_PATIENT = re.compile(
+    r".*?(?<![a-z])(?:sub-[a-z0-9]+|(?:patient|subject|subj|sub)[-_ ]?\d+(?![-_.]?\d))"
+    # These words may number a study's part as well, so they count only if no case's number follows.
+    r"|.*(?<![a-z])(?:case|pat|pt|p)[-_ ]?\d+(?![-_.]?\d|.*(?<![\d.])(?:0\d+|\d{3})(?![a-z\d]))"
+)
 _PHASE = (
     r"(?:(?:early|late)[-_ ]?)?(?:arterial|art|venous|ven|portal|pvp?|ap|vp)|delayed|delay|del|early|late|native|nat"
     r"|plain|(?:un)?enhanced|(?:pre|post|non|no)?[-_ ]?contrast|nc|ce|ncct|cect|nephrographic|excretory|t[12]w?"
 )
 _VISIT = re.compile(
-    rf"(?:(?:[-_. ]|(?<=\d))(?:{_PHASE}|phase|pre|post|baseline|copy|follow-?up"
-    r"|(?:follow-?up|phase|visit|ses|session|timepoint|tp)[-_]?\d+)|(?<=\d)[-_ ](?:scan|series)[-_]?\d+)+$"
+    rf"^(?:{_PHASE})[-_ ](?=\d)|(?:(?:^|[-_. ]|(?<=\d))(?:{_PHASE}|phase|pre|post|baseline|copy|follow-?up"
+    r"|(?:follow-?up|phase|visit|day|ses|session|timepoint|tp)[-_]?\d+)|(?<=\d)[-_ ](?:scan|series)[-_]?\d+)+$"
 )
-_PHASE_FIRST = re.compile(rf"^(?:{_PHASE})[-_ ](?=\d)")
 # Leading zeros mark a case's number, not a year or a site's, so whatever words follow tell its scans apart.
 _AFTER_NUMBER = re.compile(r"((?<![\d.])0\d{2,})(?:[a-z]|(?:[-_ ][a-z]+)+)$")
 _GENERIC = re.compile(r"(?:imaging|images?|imagestr|img|im|ct|scans?|series|se|volume|vol|dicom|dcm|data)?[-_ ]*(\d*)")
@@ -40,82 +42,56 @@ _ANONYMOUS = re.compile(r"(?:anonymous|anonymi[sz]ed|anon|unknown|none|removed|n
 def patient_name(path: str | Path) -> str:
     """The part of a scan's path that stands for its patient.
 
-    >>> patient_name("a/Patient07_arterial.nii"), patient_name("kits/case_00003/imaging.nii.gz")
-    ('patient07', 'case_00003')
+    >>> [patient_name(path) for path in ("Patient07_arterial.nii", "case_00003/ct.nii", "study_p1_case_001.nii")]
+    ['patient07', 'case_00003', 'study_p1_case_001']
     """
     path = Path(os.path.abspath(on_disk(path)))  # noqa: PTH100 (a link keeps its own name)
-    name = _own_name(path)
-    if named := _PATIENT.match(name):
+    stem = _without_visit(re.sub(r"(\d.*)_0000$", r"\1", scan_name(path)))  # nnU-Net's channel, after a case's number
+    if named := _PATIENT.match(stem):
         return named[0]
-    stem = _without_visit(name)
     parent = path.parent.parent if re.fullmatch(_PHASE, path.parent.name.casefold()) else path.parent
-    generic, folder = _GENERIC.fullmatch(stem), parent.name.casefold()
+    generic, folder = _GENERIC.fullmatch(stem), _without_visit(parent.name)
     if not generic and (stem[-1].isdigit() or _COLLECTION.fullmatch(folder)):
         return stem
     if named := _PATIENT.match(folder):
         return named[0]
-    if generic and not generic[1]:  # the name says nothing, so the folder stands for the patient
-        return str(parent.parent / _without_visit(folder))
-    return str(parent / stem)  # unique only within its folder
-
-
-def name_and_visit(path: str | Path) -> tuple[str, str]:
-    """A scan's name without its phase or visit, and with it. Folders do not count, as they do for `patient_name`."""
-    return _without_visit(name := _own_name(path)), name
-
-
-def _own_name(path: str | Path) -> str:
-    return re.sub(r"(\d.*)_0000$", r"\1", scan_name(path).casefold())  # nnU-Net's channel, after a case's number
+    # A name that says nothing leaves it to the folder. Any other is unique only within its folder.
+    return str(parent.parent / folder if generic and not generic[1] else parent / stem)
 
 
 def _without_visit(name: str) -> str:
-    stem = _VISIT.sub("", f"_{_PHASE_FIRST.sub('', name)}").removeprefix("_")
-    return _AFTER_NUMBER.sub(r"\1", stem)
+    return _AFTER_NUMBER.sub(r"\1", _VISIT.sub("", name.casefold()))
 
 
-def patient_marks(cases: Sequence[Case]) -> list[Marks]:
-    """What is known of each case's patient without reading voxels. If all have a `patient`, nothing is guessed."""
+def _signs(cases: Sequence[Case], *, guess: bool | None = None) -> list[set[Sign]]:
+    """By default, names and DICOM ids count unless every case has a `patient`."""
     given = [str(case.get("patient", "")).strip().casefold() for case in cases]
-    marks = []
-    for case, patient in zip(cases, given, strict=True):
-        known = {"'patient'": patient}
-        if not all(given):
+    signs = []
+    for case, patient, content in zip(cases, given, contents(cases), strict=True):
+        known = {"'patient'": patient, "voxels": content.fingerprint}
+        if (guess or not all(given)) and is_path(case["image"]):
             known["name"] = patient_name(case["image"])
             with suppress(InputError, OSError):  # `load_cases` reports what cannot be read
-                known["DICOM patient id"] = dicom_patient(case["image"]) or ""
-        marks.append(dict[str, object]((sign, value) for sign, value in known.items() if value))
-    return marks
-
-
-def dicom_patient(path: str | Path) -> str | None:
-    """The patient id of a DICOM scan, unless it is one that anonymisers give to everybody."""
-    identifier = dicom_tags(path).get("patient_id", "")
-    return None if _ANONYMOUS.fullmatch(identifier.casefold()) else identifier
-
-
-def fingerprint(scan: Scan) -> bytes:
-    """A digest of a lattice of voxels, the same for a copy in another format, type or axis order."""
-    upright = nib.orientations.apply_orientation(scan.voxels, nib.io_orientation(scan.ras_from_ijk))
-    values = np.rint(upright[::3, ::3, ::3] * np.float32(scan.slope) + np.float32(scan.intercept))
-    return hashlib.sha256(repr(upright.shape).encode() + values.astype(np.int32).tobytes()).digest()
+                identifier = dicom_tags(case["image"]).get("patient_id", "")
+                known["DICOM patient id"] = "" if _ANONYMOUS.fullmatch(identifier.casefold()) else identifier
+        signs.append({(kind, value) for kind, value in known.items() if value})
+    return signs
 
 
 def group_patients(cases: Sequence[Case]) -> list[set[int]]:
     """The indices of each patient's cases."""
-    patients: list[tuple[set[object], set[int]]] = []
-    for index, (case, known) in enumerate(zip(cases, patient_marks(cases), strict=True)):
-        marks, members = {*known.items(), *_file_sample(Path(case["image"]))}, {index}
-        for other in [other for other in patients if other[0] & marks]:
+    patients: list[tuple[set[Sign], set[int]]] = []
+    for index, signs in enumerate(_signs(cases)):
+        members = {index}
+        for other in [other for other in patients if other[0] & signs]:
             patients.remove(other)
-            marks, members = marks | other[0], members | other[1]
-        patients.append((marks, members))
+            signs, members = signs | other[0], members | other[1]
+        patients.append((signs, members))
     return [members for _, members in patients]
 
 
 def split_patients(cases: Sequence[Case], fraction: float, seed: int = 0) -> tuple[list[Case], list[Case]]:
     """Set about `fraction` of the patients aside for validation: at least one, but never the only one."""
-    if not 0 <= fraction < 1:
-        raise InputError(f"the share of patients for validation must be at least 0 and below 1, but got {fraction}")
     patients = group_patients(cases)
     count = min(max(round(fraction * len(patients)), 1), len(patients) - 1) if fraction and patients else 0
     aside = {index for members in random.Random(seed).sample(patients, count) for index in members}
@@ -129,12 +105,27 @@ def keep_patients_together(train: Sequence[Case], val: Sequence[Case]) -> tuple[
     return [cases[i] for i in sorted(trained)], [case for i, case in enumerate(cases) if i not in trained]
 
 
-def _file_sample(image: Path) -> set[object]:
-    """A digest that copies of a file share, if it can be read."""
-    with suppress(InputError, OSError, IndexError):  # `load_cases` reports what cannot be read
-        voxel_file = source_files(image)[-1]
-        with voxel_file.open("rb") as file:
-            size = voxel_file.stat().st_size
-            file.seek(max(size - 8, 0) if file.read(2) == b"\x1f\x8b" else size // 2)  # gzip ends in a checksum
-            return {hashlib.sha256(file.read(2**20)).digest()}
-    return set()
+def of_other_patients(candidates: Iterable[Case], than: Sequence[Case]) -> Iterator[Case]:
+    """The candidates whose patient is none of those of `than`. Each scan is read only when its turn comes."""
+    known = set[Sign]().union(*_signs(than, guess=True))
+    return (case for case in candidates if not known or not known & _signs([case])[0])
+
+
+def shared_patients(train: Sequence[Case], aside: Sequence[Case], part: str = "validation") -> list[str]:
+    """A line for each case that is set aside for this part, although its patient trains."""
+    signs = _signs([*train, *aside]) if aside else []
+    _warn_of_other_phases(*([case["image"] for case in each if is_path(case["image"])] for each in (train, aside)))
+    trained = {sign: case_name(case) for case, own in zip(train, signs, strict=False) for sign in own}
+    return [
+        f"{case_name(case)}: the same patient is in both training and {part}, going by the {sign[0]} of {trained[sign]}"
+        for case, own in zip(aside, signs[len(train) :], strict=True)
+        if (sign := max(own & trained.keys(), default=None))
+    ]
+
+
+def _warn_of_other_phases(train: list[str], aside: list[str]) -> None:
+    """Such as `train/001_art` and `val/001_ven`. That is no proof, as each folder may count its patients from 1."""
+    numbered = {stem: path for path in train if (stem := _without_visit(scan_name(path))).isdecimal()}
+    for path in aside:
+        if (other := numbered.get(_without_visit(scan_name(path)))) and scan_name(other) != scan_name(path):
+            logger.warning("%s: it validates, but may be of the same patient as %s", path, other)

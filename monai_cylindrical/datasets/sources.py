@@ -1,19 +1,27 @@
 """From the folders that a user names to the cases that train and validate, and their classes."""
 
+import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from monai_cylindrical.classes import UNLABELLED, Classes, Names, class_id, parse_classes, pick_classes
 from monai_cylindrical.datasets.labelling import Labelling
 from monai_cylindrical.datasets.labels import Case
 from monai_cylindrical.datasets.layouts import DataSet, Source, find_dataset
 from monai_cylindrical.datasets.patients import group_patients, split_patients
+from monai_cylindrical.datasets.unnamed import count_ids, neutral_name, recognise
 from monai_cylindrical.errors import InputError, naming
+from monai_cylindrical.model import Model
+from monai_cylindrical.model_file.file import ModelFile
 from monai_cylindrical.scan import Modality
 from monai_cylindrical.settings import check_range
 
+logger = logging.getLogger(__name__)
+
 _VAL_FRACTION = 0.2
 _FEWEST_TO_SPLIT = 4  # patients; with fewer, training would miss the one that is set aside too much
+_PASS_CLASSES = "pass classes, such as 'liver, spleen' for 1 and 2"
 
 
 @dataclass(frozen=True)
@@ -32,7 +40,8 @@ class Sources:
         validation: Source | None = None,
         *,
         classes: Names | None = None,
-        default_classes: Names | None = None,
+        start: ModelFile | None = None,
+        default_model: Path | None = None,
         labelling: Labelling | None = None,
         val_fraction: float | None = None,
         modality: Modality | None = None,
@@ -44,23 +53,23 @@ class Sources:
             validation: by default the cases that `dataset` sets aside, or else some of its patients. `[]` for none.
             classes: where the data set names its classes, those to pick; the rest is background. Otherwise, or if
                 they are given by id, the names of its ids.
-            default_classes: the names if neither `classes` nor the data set gives any.
+            start, default_model: the model that training starts from, or else the bundle's own. If nothing names the
+                ids, those that lie where it finds a class get that name.
             val_fraction: the share of patients to set aside. By default a fifth, or none of three or fewer.
-            modality: what the scans must be, if a description says what they are.
+            modality: of the scans to use.
         """
         if not dataset:
             raise InputError("nothing to train on: pass --dataset_dir with a folder that holds images/ and labels/")
-        data_sets = [find_dataset(source) for source in (dataset, validation) if source is not None]
-        found = data_sets[0]
+        data_sets = [find_dataset(dataset).of_modality(modality)]
+        if validation is not None:
+            data_sets.append(find_dataset(validation, "validation case").of_modality(modality))
+        found, labelling = data_sets[0], labelling or Labelling()
         if not found.cases:
             raise InputError(f"{found.name}: nothing to train on: it sets all of its cases aside")
-        for each in data_sets:
-            each.check_modality(modality)
         given_val = data_sets[1].to_score if validation is not None else found.validation or None
         train, val = _split(found.cases, given_val, val_fraction, seed)
-        named = _classes(data_sets, classes, default_classes)
+        named = _named_classes(data_sets, classes) or _name_ids(found, labelling, modality, start, default_model)
         check_range("the number of classes", len(named), 1, UNLABELLED - 1)
-        labelling = labelling or Labelling()
         for each in data_sets:
             labelling = _labelling(each, named, labelling)
         return cls(train, val, named, labelling)
@@ -69,12 +78,14 @@ class Sources:
 def _split(
     cases: list[Case], val: list[Case] | None, fraction: float | None, seed: int
 ) -> tuple[list[Case], list[Case]]:
-    if fraction is None:
-        if val is not None or len(group_patients(cases)) < _FEWEST_TO_SPLIT:
-            return cases, val or []
-        return split_patients(cases, _VAL_FRACTION, seed)
-    check_range("val_fraction", fraction, 0, 0.9)
-    if not fraction:
+    if fraction is None and val is None:
+        if (count := len(group_patients(cases))) < _FEWEST_TO_SPLIT <= len(cases):
+            logger.warning(
+                "the %d scans seem to be of %d patient%s, too few to set one aside for validation. If there are more,"
+                " give each case a 'patient' in a datalist", len(cases), count, "s" * (count > 1),
+            )  # fmt: skip
+        fraction = _VAL_FRACTION if count >= _FEWEST_TO_SPLIT else 0
+    if fraction is None or not check_range("val_fraction", fraction, 0, 0.9):
         return cases, val or []
     if val:
         raise InputError(f"val_fraction cannot take effect, as {len(val)} cases are given to validate on: leave it out")
@@ -84,23 +95,46 @@ def _split(
     return train, val
 
 
-def _classes(data_sets: list[DataSet], given: Names | None, default: Names | None) -> Classes:
+def _named_classes(data_sets: list[DataSet], given: Names | None) -> Classes | None:
+    """The user's or the data set's."""
     described = next((each for each in data_sets if each.has_ids), None)
-    if described and described.classes:
-        if given and not isinstance(given, Mapping):
-            with naming(described.name):
-                return pick_classes(described.classes, given)
-        return parse_classes(given or described.classes)
-    if not given and (unread := data_sets[0].unread_names):
+    if described and described.classes and given and not isinstance(given, Mapping):
+        with naming(described.name):
+            return pick_classes(described.classes, given)
+    own = (described or data_sets[0]).classes or {}
+    if not given and len(own) >= UNLABELLED:
+        raise InputError(f"{data_sets[0].name}: its labels have {len(own)} different names: pick some with classes")
+    return parse_classes(given or own) if given or own else None
+
+
+def _name_ids(
+    data_set: DataSet, labelling: Labelling, modality: Modality | None, start: ModelFile | None, default: Path | None
+) -> Classes:
+    if data_set.unread_names:
         raise InputError(
-            f"{unread}: it seems to name the classes, but cannot be read as a description: put the names under 'labels'"
-            " in a dataset.json, or pass classes, such as 'liver, spleen' for 1 and 2"
+            f"{data_set.unread_names}: it seems to name the classes, but cannot be read as a description: put the names"
+            f" under 'labels' in a dataset.json, or {_PASS_CLASSES}"
         )
-    if not given and len(found := data_sets[0].classes or {}) >= UNLABELLED:
-        raise InputError(f"{data_sets[0].name}: its labels have {len(found)} different names: pick some with classes")
-    if not (names := given or data_sets[0].classes or default):
-        raise InputError("the data set does not name its classes: pass classes, such as 'liver, spleen' for 1 and 2")
-    return parse_classes(names)
+    counts = count_ids(data_set.cases)
+    if not (ids := counts.keys() - {labelling.extra_id or 0}):
+        return {1: neutral_name(1)}  # loading says what is wrong with each label
+    file, named = start or (ModelFile.read(default) if default and default.is_file() else None), {}
+    if start and start.description.needs:
+        raise InputError(f"{data_set.name}: it does not name its ids: {_PASS_CLASSES}")
+    if file and not file.description.needs and modality in (None, file.description.modality):
+        model = Model.from_file(file)
+        named = recognise(
+            data_set.cases, ids, model.classes, lambda scan: model.predict(scan).labels, model.modality, labelling
+        )
+        if start and named.items() <= model.classes.items() and len(named) >= len(model.classes) / 2:
+            named = model.classes | named if ids <= named.keys() else named  # these scans may lack an organ
+    # Beside known organs, an id that a single label holds is a slip of the brush, which loading refuses.
+    slips = {label for label in ids if counts[label] == 1 and len(data_set.cases) > 2}
+    others = ids if not named else set() if labelling.other_labels else ids - slips
+    classes = parse_classes({label: neutral_name(label) for label in others} | named)
+    listed = ", ".join(f"{label} is {name!r}" for label, name in classes.items())
+    logger.info("nothing names the labels' ids, so %s. For other names, %s", listed, _PASS_CLASSES)
+    return classes
 
 
 def _labelling(data_set: DataSet, classes: Classes, labelling: Labelling) -> Labelling:

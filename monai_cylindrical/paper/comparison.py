@@ -10,17 +10,16 @@ from typing import Any
 from monai.bundle import ConfigParser
 
 from monai_cylindrical.bundle_support.configs import build_part
-from monai_cylindrical.bundle_support.metadata import bundle_classes
 from monai_cylindrical.bundle_support.training import train
 from monai_cylindrical.classes import Names
 from monai_cylindrical.datasets.labelling import Labelling
 from monai_cylindrical.datasets.labels import Case
 from monai_cylindrical.datasets.layouts import find_dataset
-from monai_cylindrical.datasets.patients import patient_name
+from monai_cylindrical.datasets.patients import shared_patients
 from monai_cylindrical.datasets.sources import Sources
 from monai_cylindrical.errors import InputError, naming
 from monai_cylindrical.model import Model
-from monai_cylindrical.model_file.shipped import shipped_bundle
+from monai_cylindrical.model_file.shipped import model_path
 from monai_cylindrical.paper.experiments import Experiment, experiments, find_experiment
 from monai_cylindrical.paper.imagenet import WeightsUnavailable
 from monai_cylindrical.paper.report import Row, write_report
@@ -51,13 +50,17 @@ def compare(
     folder, chosen = Path(output_dir), [find_experiment(each) for each in only or experiments()]
     configs = [experiment.config(reduced=reduced) for experiment in chosen]
     splits = _splits(dataset_dir, val_dir, test_dir, folds, seed)
-    classes = classes or find_dataset(dataset_dir).classes or bundle_classes(shipped_bundle())
-    named = Sources.find(dataset_dir, splits[0].val, classes=classes).classes
-    plan = {"splits": [split.images() for split in splits], "classes": named, "seed": seed, "reduced": reduced}
+    sources = Sources.find(dataset_dir, val_dir or [], classes=classes, default_model=model_path("kidneys"))
+    if test_dir:  # its ids must mean the same, and it may hold further classes
+        sources = Sources.find(dataset_dir, test_dir, classes=sources.classes, labelling=sources.labelling)
+    images = [split.images() for split in splits]
+    plan = {"splits": images, "classes": sources.classes, "seed": seed, "reduced": reduced}
     _same_as_before(folder / "plan.json", plan)
-    runner, reasons = _Runner(splits, named, not poles_only, seed, device), {}
+    runner, reasons = _Runner(splits, sources.classes, not poles_only, seed, device), {}
     for experiment, config in zip(chosen, configs, strict=True):
         _same_as_before(folder / experiment.name / "config.json", config.get())
+        for option in ("ignore", "other_labels"):  # a fold's list of cases does not say what the data set does
+            config[option] = config[option] or getattr(sources.labelling, option)
         if imagenet and "imagenet" in config:
             config["imagenet"] = str(imagenet)
         try:
@@ -108,16 +111,15 @@ def _splits(
 ) -> list[Split]:
     def cases(folder: str | Path) -> list[Case]:
         found = find_dataset(Path(folder).absolute())
-        return [*found.cases, *(found.validation or [])]
+        return [*found.cases, *found.validation]
 
     if val_dir is None and test_dir is None:
         return make_splits(cases(dataset_dir), folds, seed)
     if val_dir is None or test_dir is None or folds != 1:
         raise InputError("a split of your own needs both --val-dir and --test-dir, and has one fold")
     split = Split(cases(dataset_dir), cases(val_dir), cases(test_dir))
-    seen = {patient_name(case["image"]) for case in split.train + split.val}
-    if shared := [case["image"] for case in split.test if patient_name(case["image"]) in seen]:
-        raise InputError(f"{shared[0]}: going by its name, this test patient is also in training or validation")
+    if shared := shared_patients(split.train + split.val, split.test, "testing"):
+        raise InputError("\n".join(shared))
     return [split]
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from monai_cylindrical.classes import split_side
+from monai_cylindrical.classes import name_key
 from monai_cylindrical.paper import published
 from monai_cylindrical.paper.scoring import FALSE_POSITIVE_RATES, POLES, FoldScores
 from monai_cylindrical.runtime.atomic import atomic_path
@@ -49,7 +49,7 @@ def write_report(folder: Path, rows: Sequence[Row], setting: str) -> Path:
 
 
 def _tables(rows: list[Row], classes: list[str]) -> list[str]:
-    ours, theirs = (list(map(split_side, names)) for names in (classes, published.CLASSES))
+    ours, theirs = (list(map(name_key, names)) for names in (classes, published.CLASSES))
     comparable = sorted(map(str, ours)) == sorted(map(str, theirs))
 
     def paper(values: Sequence[float] | None) -> str:

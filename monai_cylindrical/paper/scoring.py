@@ -44,7 +44,7 @@ def score_model(
 ) -> FoldScores:
     labelling, truths, probabilities, on_scans, on_slices = labelling or Labelling(), [], [], [], []
     for case in cases:
-        scan, labels = read_case(case, model.classes, ignore=labelling.extra_id)
+        scan, labels = read_case(case, model.classes, modality=model.modality, **labelling.reading)
         prepared, channels = model.prepare(scan), labelling.channels(labels, model.classes)
         poles, truth = balanced_poles(channels, prepared, POLES)
         truths.append(truth)

@@ -38,7 +38,8 @@ def plan(cases: list[Case], val_cases: list[Case], bundle_root: Any, **options: 
             options |= {"output_dir": models, "overwrite": True}
         if options["val_fraction"] is None:
             options["val_dir"] = options["val_dir"] or []
-    return Plan(default_classes=bundle_classes(Path(bundle_root)) if bundle_root else None, **options)
+        options["classes"] = options["classes"] or bundle_classes(Path(bundle_root))  # its labels have these ids
+    return Plan(default_model=Path(bundle_root) / "models" / "model.pt" if bundle_root else None, **options)
 
 
 def _loaded_file() -> str | None:

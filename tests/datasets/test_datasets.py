@@ -9,7 +9,12 @@ from hypothesis import strategies as st
 
 from monai_cylindrical.datasets.layouts import find_dataset
 from monai_cylindrical.datasets.loading import load_cases
-from monai_cylindrical.datasets.patients import group_patients, keep_patients_together, split_patients
+from monai_cylindrical.datasets.patients import (
+    group_patients,
+    keep_patients_together,
+    of_other_patients,
+    split_patients,
+)
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.phantom import CLASSES
 from tests.io.scan_files import assert_refused, dicom_slices, like, phantom, stored_as, write_dicom, write_nifti
@@ -145,6 +150,13 @@ ONE_PATIENT = [
         ("t/001_art.nii", "t/002_art.nii", False),
         ("t/2021-03-04_smith.nii", "t/2021-03-04_jones.nii", False),
         ("t/site01_smith.nii", "t/site01_jones.nii", False),
+        ("t/study_p1_case_001.nii", "t/study_p1_case_002.nii", False),
+        ("t/pt2_liver_001.nii", "t/pt2_liver_002.nii", False),
+        ("t/p1_case7/ct.nii", "t/p1_case8/ct.nii", False),
+        ("t/study_p1_case_001_art.nii", "t/study_p1_case_001_ven.nii", True),
+        ("t/case12_day01.nii", "t/case12_day02.nii", True),
+        ("t/case12_soft_120kv.nii", "t/case12_bone_100kv.nii", True),
+        ("t/patient01_frame01.nii", "t/patient01_frame12.nii", True),
         ("t/venous_1.nii", "v/venous_2.nii", False),
     ],
 )
@@ -162,6 +174,9 @@ def test_a_copy_in_another_form_is_a_leak_but_may_repeat_within_training(tmp_pat
     copy = stored_as(like(phantom()[0], phantom()[0].hounsfield()), (2, 0, 1), (True, False, True))
     second = first | {"image": str(write_nifti(tmp_path / "b.nii.gz", copy))}
     assert "going by the voxels" in problems([first], [second])[0]
+    assert split_patients([first, second], 0.5) == ([first, second], [])
+    other = write_case(tmp_path, "c.nii", "label.nii", 1)
+    assert list(of_other_patients([second, other], than=[first])) == [other]
     assert len(load([first, second, first])[0]) == 3
 
 
@@ -259,3 +274,27 @@ def test_masks_lend_no_ids_to_label_maps_beside_them(tmp_path):
     write_case(tmp_path, "images/a.nii", "labels/a/")
     write_case(tmp_path, "images/b.nii", "labels/b.nii")
     assert find_dataset(tmp_path).classes is None
+
+
+@pytest.mark.parametrize(
+    ("image", "label_map", "masks"),
+    [
+        ("a/ct.nii", "a/combined_labels.nii.gz", "a/segmentations/"),
+        ("a/ct.nii", "a/segmentation.nii.gz", "a/masks/"),
+        ("images/a.nii", "labels/a.nii", "labels/a/"),
+        ("images/a.nii", "labels/a.nii", "labels/a_masks/"),
+        ("images/a.nii", "labels/a.nii", "segmentations/a/"),
+    ],
+)
+def test_named_masks_beat_a_label_map_beside_them(tmp_path, image, label_map, masks):
+    write_case(tmp_path, image, label_map, relabel=(0, 3, 4))
+    assert [write_case(tmp_path, image, masks)] == find_dataset(tmp_path).cases
+
+
+def test_of_kits21_s_labels_the_majority_s_is_taken_and_others_are_named(tmp_path):
+    cases = [write_case(tmp_path, "a/imaging.nii", f"a/aggregated_{rule}_seg.nii") for rule in ("MAJ", "AND", "OR")]
+    write_case(tmp_path, "a/imaging.nii", "a/segmentations/kidney_instance-1_annotation-1.nii")
+    assert find_dataset(tmp_path).cases == cases[:1]
+    shutil.rmtree(tmp_path / "a/segmentations")
+    Path(cases[0]["label"]).unlink()
+    assert "aggregated_OR_seg" in problems(find_dataset(tmp_path).cases)[0]

@@ -38,6 +38,7 @@ def parts(found):
         {"labels": ["Background", "spleen", "liver"]},
         {"labels": ["spleen", "liver"], "numTraining": 3, "licence": "CC", "reference": ["a", "b"]},
         {"Labels": {"0": "background", "01": "spleen ", "2": "liver"}},
+        {"labels": ["spleen", "liver"], "overwrite_image_reader_writer": "NibabelIO", "authors": [{"lab": "a"}]},
         {"class_names": {"liver": "2", "spleen": 1.0}},
     ],
 )
@@ -103,17 +104,17 @@ def test_a_training_list_chooses_among_the_folder_s_scans_and_the_rest_are_named
 
 
 @pytest.mark.parametrize("name", ["labels.json", "dataset.yaml", "class_names.txt"])
-def test_default_names_do_not_stand_in_for_a_file_of_names_that_is_not_read(data, name):
+def test_neutral_names_do_not_stand_in_for_a_file_of_names_that_is_not_read(data, name):
     find(data, {"val": listed("a")})
-    assert Sources.find(data, default_classes="left kidney").classes == {1: "left kidney"}
+    assert Sources.find(data).classes == {1: "label 1"}
     (data / name).write_text('{"1": "liver",}')
     with pytest.raises(InputError, match=f"{name}: it seems to name the classes"):
-        Sources.find(data, default_classes="left kidney")
+        Sources.find(data)
     assert Sources.find(data, classes="liver").classes == {1: "liver"}
 
 
 def test_a_datalist_that_was_typed_on_windows_gives_the_same_cases(data):
-    typed = [{"Image": ".\\Images\\A.nii", "Label": "labels\\a.nii", "Patient_ID": 7}]
+    typed = [{"Image": ".\\images\\a.nii", "Label": "labels\\a.nii", "Patient_ID": 7}]
     (data / "list.json").write_text(json.dumps({"training": typed}), encoding="utf-16")
     (case,) = find_dataset(data / "list.json").cases
     assert case == {"image": str(data / "images/a.nii"), "label": str(data / "labels/a.nii"), "patient": "7"}

@@ -60,14 +60,16 @@ def test_a_missing_structure_another_patient_s_and_two_versions_are_refused(tmp_
     with pytest.raises(InputError, match="hold 'Kidney_L': keep one"):
         read_case(first | {"label": folder}, KIDNEYS)
     (folder / "again.dcm").rename(folder.parent / "again.dcm")
-    assert "several labels" in Sources.find(tmp_path / "data").train[0]["problem"]
+    with pytest.raises(InputError, match="hold 'Kidney_L': keep one"):
+        read_case(Sources.find(tmp_path / "data").train[0], KIDNEYS)
 
 
-def test_a_seg_for_each_organ_is_one_label(tmp_path):
+@pytest.mark.parametrize("place", ["seg/{}.dcm", "seg{}/1.dcm", "ct/seg{}.dcm"])
+def test_a_seg_for_each_organ_is_one_label(tmp_path, place):
     image = write_dicom(tmp_path / "data/ct", dicom_slices(blocks()[0], FrameOfReferenceUID="1.4"))
     for label, name in KIDNEYS.items():
         write_dicom_seg(
-            tmp_path / f"data/seg/{label}.dcm",
+            tmp_path / "data" / place.format(label),
             prediction_of(np.uint8(blocks()[1] == label), {1: name}),
             read_scan(image),
         )

@@ -2,6 +2,7 @@ import json
 from contextlib import nullcontext
 from pathlib import Path
 
+import nibabel as nib
 import numpy as np
 import pytest
 
@@ -9,6 +10,7 @@ from monai_cylindrical.datasets.loading import load_cases
 from monai_cylindrical.datasets.sources import Sources
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.phantom import CLASSES
+from monai_cylindrical.scan import Scan
 from tests.tiny import phantom, save_case, save_phantoms
 
 
@@ -29,11 +31,10 @@ def test_both_scans_of_a_patient_are_split_off_together(tmp_path):
     assert len(held_out) > 1
 
 
-def test_names_are_the_user_s_or_the_data_set_s_or_the_default(tmp_path, phantom_data):
+def test_names_are_the_user_s_or_the_data_set_s(tmp_path):
     data = named(tmp_path, [0], ["a", "b"])
-    assert Sources.find(data, classes={1: "c", 2: "d"}, default_classes="e, f").classes == {1: "c", 2: "d"}
-    assert Sources.find(data, default_classes="e, f").classes == {1: "a", 2: "b"}
-    assert Sources.find(phantom_data, default_classes="e, f").classes == {1: "e", 2: "f"}
+    assert Sources.find(data, classes={1: "c", 2: "d"}).classes == {1: "c", 2: "d"}
+    assert Sources.find(data).classes == {1: "a", 2: "b"}
 
 
 def test_a_name_under_another_id_than_either_data_set_s_is_refused(tmp_path):
@@ -90,3 +91,36 @@ def test_a_share_for_validation_that_cannot_take_effect_is_refused():
         Sources.find(first, second, classes="a", val_fraction=0.2)
     with pytest.raises(InputError, match="one patient"):
         Sources.find(first, classes="a", val_fraction=0.2)
+
+
+def test_six_cases_of_one_study_validate_and_six_scans_of_one_patient_say_why_not(caplog):
+    assert len(Sources.find([{"image": f"study_p1_case_00{n}.nii"} for n in range(6)], classes="a").val) == 1
+    assert not caplog.text
+    assert not Sources.find([{"image": f"patient1_visit{n}.nii"} for n in range(6)], classes="a").val
+    assert "the 6 scans seem to be of 1 patient," in caplog.text
+
+
+@pytest.mark.parametrize("modality", ["CT", "MR"])
+def test_a_data_set_of_ct_and_mr_trains_on_either(tmp_path, caplog, modality):
+    for seed in range(4):
+        scan, labels = phantom(seed)
+        shading = np.linspace(0.5, 1.5, len(labels))[:, None, None]
+        save_case(tmp_path, f"CT{seed}", scan, labels)
+        save_case(tmp_path, f"MR{seed}", Scan((scan.voxels.clip(-200, 400) + 200) * shading, scan.ras_from_ijk), labels)
+    (tmp_path / "dataset.json").write_text(json.dumps({"modality": {"0": "CT"}, "labels": CLASSES}))
+    sources = Sources.find(tmp_path, modality=modality)
+    assert [Path(case["image"]).name[:2] for case in sources.train + sources.val] == [modality] * 4 and sources.val
+    assert caplog.text.count("left out") == 4
+
+
+def test_cases_in_memory_are_split_checked_and_named_by_their_number():
+    cases = [
+        {"image": nib.Nifti1Image(scan.voxels, scan.ras_from_ijk), "label": Scan(labels, scan.ras_from_ijk)}
+        for scan, labels in map(phantom, range(4))
+    ]
+    sources = Sources.find(cases, modality="CT")
+    train, val = load_cases(sources.train, sources.val, sources.classes, lambda scan, _: scan.path.name)
+    assert sorted(train + val) == ["case 1", "case 2", "case 3", "case 4"] and len(val) == 1
+    sources = Sources.find(cases, cases[1:2])
+    with pytest.raises(InputError, match=r"validation case 1: the same patient .* voxels of case 2"):
+        load_cases(sources.train, sources.val, sources.classes, lambda *_: None)

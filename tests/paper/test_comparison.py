@@ -55,10 +55,18 @@ def test_bad_experiments_and_splits_are_refused(phantom_data, tmp_path):
         ({"only": ["clt-alex"]}, "did you mean 'clt-alexnet'"),
         ({"only": [tmp_path / "broken.yaml"]}, "broken.yaml"),
         ({"test_dir": phantom_data}, "needs both"),
-        ({"val_dir": phantom_data, "test_dir": phantom_data}, "also in training"),
+        ({"val_dir": phantom_data, "test_dir": phantom_data}, "in both training and testing"),
     ]:
         with pytest.raises(InputError, match=words):
             compare(phantom_data, tmp_path / "out", **settings)
+
+
+def test_classes_can_be_picked_from_a_data_set_that_has_more(phantom_data, config, tmp_path):
+    shutil.copytree(phantom_data, data := tmp_path / "data")
+    (data / "dataset.json").write_text(json.dumps({"labels": ["left kidney", "right kidney"]}))
+    compare(data, tmp_path / "out", only=[config], classes="kidney_right", poles_only=True, device="cpu")
+    scores = json.loads((tmp_path / "out/tiny/fold_1/scores.json").read_text())
+    assert scores["classes"] == ["background", "right kidney"] and min(scores["recall"]) > 0.7
 
 
 def test_without_imagenet_weights_the_row_is_marked_as_not_run(phantom_data, tmp_path, monkeypatch):

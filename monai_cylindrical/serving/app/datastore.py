@@ -11,9 +11,9 @@ import numpy as np
 from monailabel.datastore.local import LocalDatastore
 from monailabel.interfaces.datastore import DefaultLabelTag
 
+from monai_cylindrical.datasets.contents import fingerprint
 from monai_cylindrical.datasets.fit import check_fit
 from monai_cylindrical.datasets.labels import Case
-from monai_cylindrical.datasets.patients import fingerprint
 from monai_cylindrical.datasets.sides import check_sides
 from monai_cylindrical.errors import InputError, naming
 from monai_cylindrical.io.write import write_label_map
