@@ -14,12 +14,11 @@ from monai_cylindrical.errors import InputError
 from monai_cylindrical.io.appearance import one_line
 from monai_cylindrical.io.dicom.files import parsing, read_header, sop_class
 from monai_cylindrical.io.dicom.painting import paint
-from monai_cylindrical.io.dicom.places import opener_of
 from monai_cylindrical.io.dicom.rtstruct_reader import rt_structures
 from monai_cylindrical.io.dicom.seg_reader import segments
 from monai_cylindrical.io.dicom.structure import References, Structure
 from monai_cylindrical.io.dicom.volume import choose_stack
-from monai_cylindrical.io.discover import is_dicom
+from monai_cylindrical.io.paths import is_dicom, opener_of
 from monai_cylindrical.scan import Scan
 
 logger = logging.getLogger(__name__)
@@ -66,7 +65,8 @@ def structure_names(path: Path, *, sides: bool = True, marks: bool = True) -> li
         sides: whether a side that only a code gives is added, as in "Kidney left".
         marks: whether to list structures that are mere points or lines, such as an isocentre.
     """
-    return [each.name if sides else each.label for each in _structures(path) if marks or not each.is_mark]
+    with parsing(path.name):
+        return [each.name if sides else each.label for each in _structures(path) if marks or not each.is_mark()]
 
 
 def scans_drawn_on(
@@ -79,25 +79,22 @@ def scans_drawn_on(
         scans: as `find_scans` gives them.
         is_wanted: whether the structure of this name counts. If none does, all do.
     """
-    own = {}
+    own, by_uid = {}, defaultdict(set)
     for scan in scans:
         with suppress(InputError, OSError):
             own[scan] = References.to(choose_stack(scan)[0].frames)
+            for uid in own[scan].uids:
+                by_uid[uid].add(scan)
     found: dict[Path, list[Path]] = {label: [] for label in labels}
     for label in labels:
-        with suppress(InputError, OSError):
+        with suppress(InputError, OSError), parsing(label.name):
             structures = _structures(label)
-            structures = [each for each in structures if is_wanted and is_wanted(each.name)] or structures
-            sources = {each.source for each in structures}
-            fits = {scan: np.sum([(0,) * 4, *(one.fit(own[scan]) for one in sources)], axis=0).tolist() for scan in own}
-            best = max(fits.values(), default=[0])
-            found[label] = [scan for scan in own if fits[scan] == best and any(best)]
+            wanted = [each for each in structures if is_wanted and is_wanted(each.name)]
+            sources = {each.source() for each in wanted or structures}
+            near = {scan for source in sources for uid in source.uids for scan in by_uid[uid]}
+            fits = {scan: np.sum([source.fit(own[scan]) for source in sources], axis=0).tolist() for scan in near}
+            found[label] = sorted(scan for scan, fit in fits.items() if any(fit) and fit == max(fits.values()))
     return found
-
-
-def labelled_series_uid(path: Path) -> str:
-    """The UID of the series that the labels were drawn on, or '' if the file does not say."""
-    return min((uid for each in _structures(path) for uid in each.source.series_uids), default="")
 
 
 def is_dicom_label(path: Path) -> bool:

@@ -11,13 +11,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from nibabel import Nifti1Pair
+from nibabel.affines import from_matvec
 from nibabel.analyze import AnalyzeImage
 from nibabel.arrayproxy import ArrayProxy
 from nibabel.spatialimages import SpatialImage
 
 from monai_cylindrical.errors import InputError, naming
 from monai_cylindrical.io.checks import volume_shape
-from monai_cylindrical.io.itk_formats import ras_from_itk
 from monai_cylindrical.io.nifti import ras_from_header
 from monai_cylindrical.io.read import read_scan, scan_from_array
 from monai_cylindrical.scan import RAS_FROM_LPS, Modality, Scan
@@ -116,6 +116,11 @@ def _from_itk(image: Any) -> Unpacked:
         ras_from_itk(direction, tuple(image.GetSpacing()), tuple(image.GetOrigin())),
         (),
     )
+
+
+def ras_from_itk(direction: Any, spacing: tuple[float, ...], origin: tuple[float, ...]) -> np.ndarray:
+    """`ras_from_ijk` of an ITK image, whose world is LPS."""
+    return RAS_FROM_LPS @ from_matvec((np.reshape(direction, (len(origin), -1)) * spacing)[:3, :3], origin[:3])
 
 
 def _check_one_volume(itk_image: Any, size: tuple[int, ...]) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.io.checks import by, check_transform, is_usable, volume_shape
-from monai_cylindrical.io.discover import nifti_pair
+from monai_cylindrical.io.paths import nifti_pair
 from monai_cylindrical.io.stream import is_gzip, open_stream, read_voxels
 from monai_cylindrical.scan import Scan
 

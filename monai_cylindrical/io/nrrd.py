@@ -18,9 +18,8 @@ import numpy as np
 
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.io.checks import by, check_holds, check_size, check_transform, volume_shape
-from monai_cylindrical.io.discover import NRRD, extension
-from monai_cylindrical.io.itk_formats import MAX_HEADER_BYTES, voxel_file
-from monai_cylindrical.io.stream import read_voxels
+from monai_cylindrical.io.paths import NRRD, extension
+from monai_cylindrical.io.stream import MAX_HEADER_BYTES, read_voxels, voxel_file
 from monai_cylindrical.scan import Scan
 
 _SIGNS_TO_RAS = {

@@ -8,11 +8,12 @@ import numpy as np
 from monai_cylindrical.errors import InputError, naming
 from monai_cylindrical.io.checks import check_field_of_view, check_transform, volume_shape
 from monai_cylindrical.io.dicom.volume import DicomSeries, check_declared, holds_dicom, read_dicom
-from monai_cylindrical.io.discover import METAIMAGE, NIFTI, NRRD, extension, on_disk
+from monai_cylindrical.io.discover import on_disk
 from monai_cylindrical.io.metaimage import read_metaimage
 from monai_cylindrical.io.nifti import read_nifti
 from monai_cylindrical.io.nrrd import read_nrrd
 from monai_cylindrical.io.padding import fill_bright_padding
+from monai_cylindrical.io.paths import METAIMAGE, NIFTI, NRRD, extension
 from monai_cylindrical.io.values import AIR_HU, check_hounsfield, check_mr, fill_non_finite
 from monai_cylindrical.scan import RAS_FROM_LPS, Modality, Scan
 

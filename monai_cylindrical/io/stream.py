@@ -5,6 +5,7 @@ ITK returns the voxels of a compressed file whose checksum is wrong, and nibabel
 
 import io
 import math
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,8 +17,16 @@ from isal import igzip, isal_zlib
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.io.checks import by, check_holds
 
+MAX_HEADER_BYTES = 2**20
 _CHUNK_BYTES = 2**18
 _GZIP_MAGIC = b"\x1f\x8b"
+
+
+def voxel_file(header_file: Path, named: str) -> Path:
+    """The file that a detached header points to."""
+    if named.upper().split()[:1] == ["LIST"] or re.search(r"%\d*d\S* +-?\d", named):
+        raise InputError("its voxels are spread over several files; save it as one")
+    return header_file.parent / named
 
 
 def is_gzip(path: Path) -> bool:

@@ -133,7 +133,7 @@ def test_a_zip_of_one_series_is_one_scan_and_is_checked(tmp_path, monkeypatch):
         assert find_scans([path.parent]) == [path]
         assert_refused(read_scan, path, "damaged or incomplete")
     path.write_bytes(content)
-    monkeypatch.setattr("monai_cylindrical.io.dicom.places.MAX_ZIP_BYTES", 9000)
+    monkeypatch.setattr("monai_cylindrical.io.paths.MAX_ZIP_BYTES", 9000)
     assert_refused(read_scan, path, "too large")
 
 

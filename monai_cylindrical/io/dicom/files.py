@@ -12,7 +12,7 @@ from pydicom.multival import MultiValue
 
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.io.checks import check_size
-from monai_cylindrical.io.dicom.places import Opener
+from monai_cylindrical.io.paths import Opener
 
 _VOLUME_CLASSES = ("CT Image Storage", "MR Image Storage")
 _PIXEL_DATA = 0x7FE00010

@@ -16,19 +16,19 @@ def paint(structure: Structure, scan: Scan, mask: np.ndarray) -> tuple[bool, lis
     """Add a structure to a mask on the scan's grid. Returns whether it has planes that all miss the scan, and notes."""
     if structure.side and split_side(structure.name)[1] != structure.side:
         raise InputError(f"its code says {structure.side}, so its side is in doubt")
-    is_own, notes = _is_drawn_on(structure.source, scan)
+    is_own, notes = _is_drawn_on(source := structure.source(), scan)
     axis, planes, unused = structure.planes(scan)
     if not (drawn := [plane for plane in planes if not plane.is_empty]):
         return False, unused
     across = np.moveaxis(mask, axis, 0)
     if not isinstance(scan.header, DicomSeries):  # a conversion has no UIDs, but as many slices as its series
-        is_own = len(structure.source.listed) == len(across)
+        is_own = len(source.listed) == len(across)
     planes = sorted(planes, key=lambda plane: plane.at)
     is_new = np.diff([plane.at for plane in planes], prepend=-np.inf) > SAME_PLANE
-    owners, guess = _owners([plane for plane, new in zip(planes, is_new, strict=True) if new], axis, scan, is_own)
+    fills, guess = _fills([plane for plane, new in zip(planes, is_new, strict=True) if new], axis, scan, is_own)
     is_hit = False
     for plane, level in zip(planes, np.cumsum(is_new) - 1, strict=True):
-        if not plane.is_empty and (slices := owners == level).any():
+        if not plane.is_empty and (slices := fills[level]).any():
             across[slices] |= (inside := plane.draw(across[0].shape))
             is_hit |= bool(inside.any())
     if not is_hit:
@@ -55,8 +55,8 @@ def _is_drawn_on(source: References, scan: Scan) -> tuple[bool, list[str]]:
     ] if is_other else []
 
 
-def _owners(planes: list[Plane], axis: int, scan: Scan, is_own: bool) -> tuple[np.ndarray, list[str]]:
-    """For each of the scan's slices along an axis, the index of the plane that fills it, or -1. And notes.
+def _fills(planes: list[Plane], axis: int, scan: Scan, is_own: bool) -> tuple[np.ndarray, list[str]]:
+    """Planes x slices: which of the scan's slices along an axis each plane fills. And notes.
 
     Args:
         planes: in rising order of place, each at its own.
@@ -80,15 +80,14 @@ def _owners(planes: list[Plane], axis: int, scan: Scan, is_own: bool) -> tuple[n
     are_thicker = (is_wide.all() and skips.all()) or is_of_uneven_series
     if is_on_frames and not are_thicker:
         nearest_frames = np.interp(slices, frames_k, np.arange(len(frames_k))).round()
-        owners = np.searchsorted(numbers, nearest_frames).clip(max=len(at) - 1)
         is_sparse = len(at) > 2 and np.median(np.diff(numbers)) > 1
         sparse = f"it is drawn on only {len(at)} of the {np.ptp(numbers) + 1} slices that it spans"
-        return np.where(numbers[owners] == nearest_frames, owners, -1), [sparse] * bool(is_sparse)
-    distances = np.abs(slices[:, None] + 0.01 - at)  # a slice halfway between two planes takes the later one
-    distances[distances > widths / 2 + 0.005] = np.inf
+        return numbers[:, None] == nearest_frames, [sparse] * bool(is_sparse)
+    distances = np.abs(slices + 0.01 - at[:, None])  # a slice halfway between two planes takes the later one
+    distances[distances > widths[:, None] / 2 + 0.005] = np.inf
     is_guess = are_thicker and not (spacing.any() or thickness.any())
     guess = f"it declares no spacing, so its planes were taken for slices of {widths.max() * slice_mm:.3g} mm"
-    return np.where(np.isfinite(distances).any(axis=1), distances.argmin(axis=1), -1), [guess] * bool(is_guess)
+    return np.isfinite(distances) & (distances == distances.min(axis=0)), [guess] * bool(is_guess)
 
 
 def _apparent(at: np.ndarray, slice_mm: float) -> np.ndarray:

@@ -9,11 +9,9 @@ import pydicom
 from pydicom import uid
 from pydicom.dataset import Dataset, FileMetaDataset
 
-from monai_cylindrical.errors import InputError
 from monai_cylindrical.io.dicom.files import Frame, parsing
-from monai_cylindrical.io.dicom.places import Opener
-from monai_cylindrical.io.itk_formats import ItkFile
 from monai_cylindrical.io.padding import reached_from_edge
+from monai_cylindrical.io.paths import Opener
 from monai_cylindrical.io.values import AIR_HU
 
 _PLAIN = (uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian, uid.DeflatedExplicitVRLittleEndian)
@@ -81,6 +79,8 @@ def decode(dataset: Dataset, shape: tuple[int, int, int], dtype: np.dtype) -> np
 
 def _decompress(dataset: Dataset, syntax: uid.UID) -> np.ndarray:
     """SimpleITK has the codecs. It is shown the pixels alone, or it would rescale all frames as it does the first."""
+    import SimpleITK  # slow to import
+
     bare = Dataset()
     for keyword in (*_PIXEL_MODULE, "NumberOfFrames", "PixelData"):
         if keyword in dataset:
@@ -95,7 +95,12 @@ def _decompress(dataset: Dataset, syntax: uid.UID) -> np.ndarray:
         bare.is_little_endian, bare.is_implicit_VR = True, False
     with TemporaryDirectory() as folder:
         bare.save_as(file := Path(folder, "pixels.dcm"))
+        was_warning = SimpleITK.ProcessObject.GetGlobalWarningDisplay()
+        SimpleITK.ProcessObject.GlobalWarningDisplayOff()  # it prints straight to the terminal
         try:
-            return ItkFile(file, "GDCMImageIO").voxels().T
-        except InputError:
+            return SimpleITK.GetArrayFromImage(SimpleITK.ReadImage(str(file), imageIO="GDCMImageIO"))
+        except RuntimeError:
             raise ValueError(f"its pixels cannot be decoded as {syntax.name}") from None
+        finally:
+            if was_warning:  # otherwise another thread may have turned them off, and will turn them on
+                SimpleITK.ProcessObject.GlobalWarningDisplayOn()

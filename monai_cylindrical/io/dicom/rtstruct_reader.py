@@ -16,6 +16,7 @@ from monai_cylindrical.io.dicom.structure import (
     References,
     Structure,
     axis_across,
+    by_number,
     coded_side,
     declared_mm,
     first_text,
@@ -23,14 +24,13 @@ from monai_cylindrical.io.dicom.structure import (
 )
 from monai_cylindrical.scan import RAS_FROM_LPS, Scan
 
-_MARKS = ("POINT", "OPEN_NONPLANAR")
 _WIDEST_OPENING = 0.1  # of an open contour's length, for it to count as an outline
 
 
 def rt_structures(_: Path, header: Dataset) -> list[Structure]:
     if "ROIContourSequence" not in header:
         raise InputError("incomplete file: the structure set has no contours")
-    described = {int(item.ROINumber): item for item in items(header, "StructureSetROISequence")}
+    described = by_number(items(header, "StructureSetROISequence"), "ROINumber")
     all_drawn, all_seen = items(header, "ROIContourSequence"), items(header, "RTROIObservationsSequence")
     frames, structures = items(header, "ReferencedFrameOfReferenceSequence"), []
     for number in dict.fromkeys([*described, *(int(item.ReferencedROINumber) for item in all_drawn)]):
@@ -38,25 +38,30 @@ def rt_structures(_: Path, header: Dataset) -> list[Structure]:
         drawn, seen = (
             [one for one in each if one.get("ReferencedROINumber") == number] for each in (all_drawn, all_seen)
         )
-        contours, codes = items(drawn, "ContourSequence"), items(seen, "RTROIIdentificationCodeSequence")
+        codes = items(seen, "RTROIIdentificationCodeSequence")
         label = first_text(([roi], "ROIName"), (seen, "ROIObservationLabel"), (codes, "CodeMeaning"))
-        frame_uid = first_text(([roi], "ReferencedFrameOfReferenceUID"), (frames, "FrameOfReferenceUID"))
-        own = [frame for frame in frames if text(frame, "FrameOfReferenceUID") == frame_uid]
-        series = items(own or frames[: len(frames) == 1], "RTReferencedStudySequence", "RTReferencedSeriesSequence")
-        source = References(
-            slices_in(items(contours, "ContourImageSequence")),
-            slices_in(items(series, "ContourImageSequence")),
-            frozenset(text(one, "SeriesInstanceUID") for one in series),
-            frame_uid,
-        )
-        grid = (items(drawn, "SourcePixelPlanesCharacteristicsSequence") or [Dataset()])[0]
-        planes = partial(_planes, contours, declared_mm(grid.get("SpacingBetweenSlices")))
-        is_mark = bool(contours) and all(text(one, "ContourGeometricType") in _MARKS for one in contours)
-        structures.append(Structure(label or f"structure {number}", coded_side(seen + codes), source, planes, is_mark))
+        calls = partial(_source, drawn, roi, frames), partial(_planes, drawn), partial(_is_mark, drawn)
+        structures.append(Structure(label or f"structure {number}", coded_side(seen + codes), *calls))
     return structures
 
 
-def _planes(contours: list[Dataset], spacing_mm: float, scan: Scan) -> tuple[int, list[Plane], list[str]]:
+def _source(drawn: list[Dataset], roi: Dataset, frames: list[Dataset]) -> References:
+    frame_uid = first_text(([roi], "ReferencedFrameOfReferenceUID"), (frames, "FrameOfReferenceUID"))
+    if len(frames) > 1:
+        frames = [frame for frame in frames if text(frame, "FrameOfReferenceUID") == frame_uid]
+    series = items(frames, "RTReferencedStudySequence", "RTReferencedSeriesSequence")
+    own, listed = (slices_in(items(each, "ContourImageSequence")) for each in (items(drawn, "ContourSequence"), series))
+    return References(own, listed, frozenset(text(one, "SeriesInstanceUID") for one in series), frame_uid)
+
+
+def _is_mark(drawn: list[Dataset]) -> bool:
+    kinds = {text(contour, "ContourGeometricType") for contour in items(drawn, "ContourSequence")}
+    return bool(kinds) and kinds <= {"POINT", "OPEN_NONPLANAR"}
+
+
+def _planes(drawn: list[Dataset], scan: Scan) -> tuple[int, list[Plane], list[str]]:
+    contours, grids = items(drawn, "ContourSequence"), items(drawn, "SourcePixelPlanesCharacteristicsSequence")
+    spacing_mm = declared_mm(grids[0].get("SpacingBetweenSlices") if grids else None)
     ijk_from_lps = np.linalg.inv(scan.ras_from_ijk) @ RAS_FROM_LPS
     closed = [(one, apply_affine(ijk_from_lps, points_mm)) for one in contours if len(points_mm := _outline_mm(one))]
     if not closed:

@@ -16,8 +16,7 @@ from pydicom.tag import Tag
 
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.io.dicom.files import NUMBERED_PASSES, PASSES, Frame, parsing, read_frames, read_header, text
-from monai_cylindrical.io.dicom.places import Opener, is_zip, zipped_files
-from monai_cylindrical.io.discover import dicom_files, extension, may_be_scan, visible
+from monai_cylindrical.io.paths import Opener, dicom_files, extension, is_zip, may_be_scan, visible, zipped_files
 
 SAME_PLACE_MM = 0.01
 _SCAN_MODALITIES = ("CT", "MR", "OT", "")

@@ -1,6 +1,6 @@
 """What an RTSTRUCT's structure and a SEG's segment have in common: a name, a source and planes."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -39,6 +39,10 @@ class References:
         slices = frozenset((frame.image.instance_uid, number) for frame in frames for number in (None, frame.index + 1))
         return cls(slices, slices, frozenset({frames[0].image.series_uid}), frames[0].image.frame_of_reference_uid)
 
+    @property
+    def uids(self) -> set[str]:
+        return {*(uid for uid, _ in self.slices | self.listed), *self.series_uids, self.frame_of_reference_uid} - {""}
+
     def fit(self, scan: "References") -> tuple[int, int, int, bool]:
         """The evidence that it was drawn on a scan, the weightiest first. All phases share a frame of reference."""
         series = len(self.series_uids & scan.series_uids - {""})
@@ -75,20 +79,20 @@ class Plane:
 
 @dataclass(frozen=True)
 class Structure:
-    """
+    """Its contours or frames are parsed only on a call, so that one which nobody wants costs nothing and does no harm.
+
     Attributes:
         label: its name in the file.
         side: "left" or "right" if a code gives one, or "".
-        planes: gives the axis of a scan that it is drawn across, its planes, and notes on what is left out. Nothing
-            is drawn until then, so that a structure which nobody wants can do no harm.
-        is_mark: whether it is mere points or lines.
+        planes: gives the axis of a scan that it is drawn across, its planes, and notes on what is left out.
+        is_mark: tells whether it is mere points or lines.
     """
 
     label: str
     side: str
-    source: References
+    source: Callable[[], References]
     planes: Callable[[Scan], tuple[int, list[Plane], list[str]]]
-    is_mark: bool = False
+    is_mark: Callable[[], bool] = lambda: False
 
     @property
     def name(self) -> str:
@@ -105,13 +109,19 @@ def coded_side(holders: Iterable[Dataset]) -> str:
 
 def first_text(*places: tuple[Iterable[Dataset], str]) -> str:
     """The first value that is given, of these keywords in these items."""
-    texts: Iterator[str] = (text(item, keyword) for holders, keyword in places for item in holders)
-    return next(filter(None, texts), "")
+    return next((value for holders, keyword in places for item in holders if (value := text(item, keyword))), "")
 
 
 def declared_mm(value: object) -> float:
     """An optional length, or 0. Some scanners give the spacing a sign."""
     return abs(float(value)) if isinstance(value, float) and np.isfinite(value) else 0.0
+
+
+def by_number(described: list[Dataset], keyword: str) -> dict[int, Dataset]:
+    numbered = {int(item[keyword].value): item for item in described}
+    if len(numbered) < len(described):
+        raise ValueError(f"two structures share a {keyword}")
+    return numbered
 
 
 def axis_across(shapes_ijk: list[np.ndarray], scan: Scan) -> int:

@@ -15,10 +15,10 @@ from monai_cylindrical.errors import InputError, naming
 from monai_cylindrical.io.checks import volume_shape
 from monai_cylindrical.io.dicom.files import Frame, parsing, read_header, text
 from monai_cylindrical.io.dicom.pixels import Pixels
-from monai_cylindrical.io.dicom.places import Opener, is_zip
 from monai_cylindrical.io.dicom.series import SAME_PLACE_MM, Stack, survey
 from monai_cylindrical.io.dicom.slice_grid import SliceGrid, slice_grid
-from monai_cylindrical.io.discover import dicom_files, is_dicom, on_disk
+from monai_cylindrical.io.discover import on_disk
+from monai_cylindrical.io.paths import Opener, dicom_files, is_dicom, is_zip
 from monai_cylindrical.scan import Modality, Scan
 
 _HOUNSFIELD = re.compile(

@@ -1,9 +1,16 @@
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 from monai_cylindrical.errors import InputError
-from monai_cylindrical.io.dicom_labels import read_structures, structure_names
+from monai_cylindrical.io.dicom_labels import is_dicom_label, read_structures, scans_drawn_on, structure_names
+from monai_cylindrical.io.read import read_scan
 from tests.io.dicom.label_files import BODY, LEFT, assert_squares, code, item, read, rtstruct, saved, series, square
+from tests.io.scan_files import like, write_itk
 
 pytestmark = pytest.mark.filterwarnings("ignore:The value length")
 SLICES = series()
@@ -100,3 +107,37 @@ def test_a_structure_without_a_name_goes_by_its_observation_its_code_or_its_numb
     kidney = code("64033007", "SCT", "Kidney", SegmentedPropertyTypeModifierCodeSequence=[code(*LEFT)])
     label.RTROIObservationsSequence[1].RTROIIdentificationCodeSequence = [kidney]
     assert structure_names(saved(tmp_path, label)) == ["liver", "Kidney left", "structure 3", "structure 4"]
+
+
+def test_contours_a_little_off_their_slice_all_count(tmp_path):
+    contours = [square(one, 12, 14) for one in (14.7, 18.3)]
+    assert read(tmp_path, rtstruct(SLICES, organ=squares() + contours), SLICES).sum() == 4 * 36 + 2 * 4
+
+
+@pytest.mark.filterwarnings("ignore:End of file")
+@pytest.mark.parametrize("has_lengths", [False, True])
+def test_a_file_without_observations_is_still_refused_wherever_it_is_cut(tmp_path, has_lengths):
+    label = rtstruct(SLICES[:9], organ=squares())
+    del label.RTROIObservationsSequence
+    for element in label.iterall():
+        element.is_undefined_length = element.VR == "SQ" and not has_lengths
+    content = (path := saved(tmp_path, label)).read_bytes()
+    for length in range(200, len(content), 7):
+        path.write_bytes(content[:length])
+        with pytest.raises(InputError):
+            structure_names(path)
+
+
+def test_what_plastimatch_writes_gives_its_mask(tmp_path):
+    if not (program := shutil.which("plastimatch", path=Path(sys.executable).parent)):
+        pytest.skip("needs plastimatch")
+    radii_mm = np.linalg.norm((np.indices(BODY.voxels.shape).T - (10, 9, 15)) * (2, 2, 3), axis=-1).T
+    shell = np.uint8((radii_mm > 7) & (radii_mm < 15))
+    (tmp_path / "masks").mkdir()
+    write_itk(tmp_path / "masks/shell.mha", like(BODY, shell))
+    ct, out = write_itk(tmp_path / "ct.mha", BODY), tmp_path / "out"
+    command = [program, "convert", "--input", ct, "--input-prefix", tmp_path / "masks", "--output-dicom", out]
+    subprocess.run(command, check=True, capture_output=True)
+    (label,) = filter(is_dicom_label, out.iterdir())
+    assert scans_drawn_on([label], [out]) == {label: [out]}
+    np.testing.assert_array_equal(dict(read_structures(label, read_scan(out, None)))["shell"], shell)

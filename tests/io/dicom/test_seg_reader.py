@@ -92,3 +92,23 @@ def test_what_highdicom_writes_comes_back(tmp_path, kind, syntax, kept):
     assert list(masks) == ["s1", "s2"]
     np.testing.assert_array_equal((masks["s1"] + 2 * masks["s2"])[:, :, kept].T, labels)
     assert masks["s1"][:, :, 8:25].any(axis=(0, 1)).all()
+
+
+def test_frames_without_a_place_have_that_of_their_slices(tmp_path):
+    label = seg(SLICES, SLICES[5:9])
+    del label.SharedFunctionalGroupsSequence
+    for groups in label.PerFrameFunctionalGroupsSequence:
+        del groups.PlanePositionSequence
+    assert_squares(read(tmp_path, label, SLICES), range(5, 9))
+    with pytest.raises(InputError, match="no usable ImageOrientationPatient"):
+        read(tmp_path, label, series(2))
+
+
+def test_a_segment_that_is_not_described_is_told_and_two_of_one_number_are_refused(tmp_path, caplog):
+    label = seg(SLICES, SLICES[5:9])
+    label.PerFrameFunctionalGroupsSequence[3].SegmentIdentificationSequence[0].ReferencedSegmentNumber = 7
+    assert_squares(read(tmp_path, label, SLICES), range(5, 8))
+    assert "does not describe its segment 7" in caplog.text
+    label.SegmentSequence.append(label.SegmentSequence[0])
+    with pytest.raises(InputError, match="share a SegmentNumber"):
+        read(tmp_path, label, SLICES)

@@ -3,6 +3,7 @@ import os
 import nrrd
 import numpy as np
 import pytest
+import SimpleITK
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -128,3 +129,17 @@ def test_metaimage_units_are_converted(tmp_path, unit, per_mm):
     path = write_itk(tmp_path / "x.mha", like(SCAN, affine=np.diag([per_mm] * 3 + [1]) @ SCAN.ras_from_ijk))
     path.write_bytes(path.read_bytes().replace(b"DimSize", f"DistanceUnits = {unit}\nDimSize".encode()))
     assert_same_anatomy(read_scan(path), SCAN)
+
+
+@pytest.mark.parametrize("dtype", ["i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f4", "f8"])
+@pytest.mark.parametrize(
+    "names", [b"TransformMatrix Offset", b"Rotation Origin", b"Orientation Position"], ids=bytes.decode
+)
+def test_metaimage_of_any_type_and_spelling_is_read_as_itk_reads_it(tmp_path, dtype, names):
+    path = write_itk(tmp_path / "x.mha", tilted(like(SCAN, SCAN.voxels.astype(dtype))))
+    matrix, origin = names.split()
+    path.write_bytes(path.read_bytes().replace(b"TransformMatrix", matrix).replace(b"Offset", origin))
+    scan, image = read_scan(path, None), SimpleITK.ReadImage(str(path))
+    np.testing.assert_array_equal(scan.voxels.T, SimpleITK.GetArrayFromImage(image), strict=True)
+    at_lps = image.TransformIndexToPhysicalPoint((3, 5, 7))
+    np.testing.assert_allclose((scan.ras_from_ijk @ (3, 5, 7, 1))[:3] * (-1, -1, 1), at_lps)

@@ -1,4 +1,4 @@
-"""The files of DICOM scans, whether they lie in a folder or in a zip, and how to know one without parsing it."""
+"""What a file is, by its name or first bytes, and the files of a folder or a zip."""
 
 import zipfile
 import zlib
@@ -11,6 +11,14 @@ from typing import IO
 from monai_cylindrical.errors import InputError
 
 DICOM = (".dcm", ".dicom", ".ima")
+NIFTI = (".nii.gz", ".nii", ".hdr.gz", ".hdr", ".img.gz", ".img")
+NRRD = (".seg.nrrd", ".nrrd", ".nhdr")
+METAIMAGE = (".mha", ".mhd")
+_UNREAD = (
+    *(".7z", ".bz2", ".gz", ".iso", ".rar", ".tar", ".tgz", ".xz", ".zst"),
+    *(".gipl", ".h5", ".hdf5", ".mgh", ".mgz", ".mnc", ".mrb", ".npy", ".npz", ".rec", ".tif", ".tiff", ".vti", ".vtk"),
+    *(".raw", ".zraw"),
+)
 MAX_ZIP_BYTES = 2**32  # unpacked; twice the largest scan that is read
 MAX_ZIP_FILES = 100_000
 _SYSTEM_FOLDERS = ("__macosx", "$recycle.bin", "system volume information", "lost+found", "@eadir")
@@ -24,6 +32,11 @@ Opener = Callable[[], IO[bytes]]
 
 def opener_of(path: Path) -> Opener:
     return lambda: path.open("rb")
+
+
+def extension(path: Path) -> str:
+    """The known extension that a name ends in, in lower case, or ''."""
+    return next((end for end in (*NIFTI, *NRRD, *METAIMAGE, *DICOM, ".zip") if path.name.lower().endswith(end)), "")
 
 
 def is_zip(path: Path) -> bool:
@@ -73,3 +86,63 @@ def zipped_files(path: Path) -> Iterator[dict[str, Opener]]:
         raise InputError(f"damaged or incomplete zip: {error}") from None
     except NotImplementedError as error:
         raise InputError(f"the zip cannot be read ({error}); unpack it") from None
+
+
+def visible(folder: Path) -> list[Path]:
+    """A folder's entries in order of name, without hidden files and the `._` files of macOS."""
+    try:
+        return sorted(entry for entry in folder.iterdir() if not is_hidden(entry.name))
+    except OSError as error:
+        raise InputError(f"{folder}: cannot be listed: {error.strerror}") from None
+
+
+def is_dicom(path: Path) -> bool:
+    if extension(path) not in ("", ".img", *DICOM) or not path.is_file():
+        return False
+    if (pair := nifti_pair(path)) and pair[0].exists():
+        return False
+    try:
+        return looks_like_dicom(path.name, opener_of(path))
+    except OSError:
+        return False
+
+
+@contextmanager
+def dicom_files(place: Path) -> Iterator[dict[str, Opener]]:
+    """By name, what opens each DICOM file of a folder or a zip, or the one file that is given."""
+    if is_zip(place):
+        with zipped_files(place) as members:
+            yield {
+                name: opener for name, opener in members.items() if looks_like_dicom(PurePosixPath(name).name, opener)
+            }
+    else:
+        yield {file.name: opener_of(file) for file in (filter(is_dicom, visible(place)) if place.is_dir() else [place])}
+
+
+def nifti_pair(path: Path) -> tuple[Path, Path] | None:
+    """The header and voxel files of a .hdr/.img pair, given either. The other one may not exist."""
+    end = extension(path)
+    if end[:4] not in (".hdr", ".img") or path.is_dir():
+        return None
+    other = ".img" if end.startswith(".hdr") else ".hdr"
+    ends = (other + end[4:], other, other + ".gz")
+    names = [path.with_name(path.name[: -len(end)] + cased) for end_ in ends for cased in (end_, end_.upper())]
+    twin = next(filter(Path.exists, names), names[0])
+    return (path, twin) if other == ".img" else (twin, path)
+
+
+def may_be_scan(file: Path) -> bool:
+    """Whether a file that we do not read could be a scan or a slice: an archive, another format, or nameless bytes."""
+    try:
+        if is_zip(file):
+            with zipped_files(file) as members:
+                return any(extension(Path(name)) or name.lower().endswith(_UNREAD) for name in members)
+        if file.name.lower().endswith(_UNREAD + DICOM) or (file.is_symlink() and not file.exists()):
+            return True
+        if file.suffix[1:2].isalpha() or file.name.upper() == "DICOMDIR" or not file.is_file():
+            return False
+        with file.open("rb") as opened:
+            start = opened.read(256)
+        return not start or b"\0" in start
+    except (InputError, OSError):
+        return True
