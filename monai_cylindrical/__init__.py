@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from monai_cylindrical.batch.measuring import measure
     from monai_cylindrical.batch.run import ScansFailedError
     from monai_cylindrical.bundle_support.commands import evaluate, segment
     from monai_cylindrical.bundle_support.packing import copy_bundle, pack
@@ -30,6 +31,7 @@ __all__ = [
     "draw",
     "ensemble",
     "evaluate",
+    "measure",
     "pack",
     "read_scan",
     "segment",
@@ -50,6 +52,7 @@ _MODULES = {
     "draw": "reports.cylinders",
     "ensemble": "paper.ensembles",
     "evaluate": "bundle_support.commands",
+    "measure": "batch.measuring",
     "pack": "bundle_support.packing",
     "read_scan": "io.read",
     "segment": "bundle_support.commands",

@@ -73,12 +73,13 @@ def score_data_set(
 
     def make_predictor() -> Predictor:
         if isinstance(scored, Path):
-            return StoredPredictor(scored, found, names, classes, labelling)
+            return StoredPredictor(scored, found, classes, labelling)
         return ModelPredictor(scored(), found, classes, labelling)
 
     predictor = ranks.on_each(make_predictor)
     with locked(ledger.folder, ranks):
         ranks.on_first(ledger.prepare)
+        ranks.on_first(lambda: ledger.remove([_CSV, _JSON]))  # if this run fails, they must not pass for its own
         share = ranks.share(list(zip(names, cases, strict=True)))
         mine = tqdm(share, unit="scan", leave=False, disable=True if ranks.rank else None)
         outcomes = ranks.merge([_score_case(name, case, predictor) for name, case in mine])
@@ -98,6 +99,10 @@ def means(rows: list[Row]) -> dict[str, float | None]:
         values = [row[mean.column] for row in rows if row[mean.column] is not None]
         found[key] = round(fmean(values if mean.signed else map(abs, values)), 4) if values else None
     return found
+
+
+def _piece_counts(rows: list[Row]) -> dict[str, int]:
+    return {what: sum(row[f"pieces_{what}"] for row in rows) for what in ("found", "missed", "false")}
 
 
 def _score_case(name: str, case: Case, predictor: Predictor) -> list[Row] | str:
@@ -122,12 +127,14 @@ def _score_case(name: str, case: Case, predictor: Predictor) -> list[Row] | str:
 def _report(rows: list[Row], failures: list[str], origin: dict[str, str], ledger: Ledger) -> None:
     names = dict.fromkeys(row["class"] for row in rows)
     by_class, overall = {name: means([row for row in rows if row["class"] == name]) for name in names}, means(rows)
+    pieces = {name: _piece_counts([row for row in rows if row["class"] == name]) for name in names}
     content = {
         "version": __version__,
         **origin,
         "surface_tolerance_mm": SURFACE_TOLERANCE_MM,
         "mean": overall,
         "mean_by_class": by_class,
+        "pieces_by_class": pieces,
         "rows": rows,
         "failed": failures,
     }
@@ -139,5 +146,8 @@ def _report(rows: list[Row], failures: list[str], origin: dict[str, str], ledger
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     for name, *cells in table:
         print(name.ljust(widths[0]), *map(str.rjust, cells, widths[1:]), sep="  ")
+    in_pieces = (row for row in rows if row["pieces_found"] + row["pieces_missed"] > 1 or row["pieces_false"])
+    for name in dict.fromkeys(row["class"] for row in in_pieces):
+        print(f"pieces of {one_line(name)}:", ", ".join(f"{count} {what}" for what, count in pieces[name].items()))
     scored = len({row["scan"] for row in rows})
     print(f"{scored} of {scored + len(failures)} scans scored: see {ledger.folder / _CSV}")

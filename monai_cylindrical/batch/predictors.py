@@ -1,24 +1,21 @@
 """What `evaluate` scores, a model or a folder of label maps, and how its classes match the data set's."""
 
-import json
 import logging
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol
 
 import numpy as np
 
+from monai_cylindrical.batch.edits import ANY_ID
+from monai_cylindrical.batch.label_folders import classes_named_in, labels_by_scan
 from monai_cylindrical.batch.segmenter import Segmenter, with_only
 from monai_cylindrical.classes import Classes, class_id, parse_classes, pick_classes
-from monai_cylindrical.datasets.description import find_description, read_description
 from monai_cylindrical.datasets.labelling import Labelling
 from monai_cylindrical.datasets.labels import Case, names_in, read_labels, renumber
 from monai_cylindrical.datasets.layouts import DataSet
-from monai_cylindrical.datasets.pairing import pair
 from monai_cylindrical.errors import InputError, naming
-from monai_cylindrical.io.discover import scan_name
 from monai_cylindrical.scan import Modality, Scan
 
 logger = logging.getLogger(__name__)
@@ -93,18 +90,13 @@ class StoredPredictor:
     modality: Modality | None = None
 
     def __init__(
-        self,
-        folder: Path,
-        data_set: DataSet,
-        names: list[str],
-        classes: Sequence[str] | str | None,
-        labelling: Labelling,
+        self, folder: Path, data_set: DataSet, classes: Sequence[str] | str | None, labelling: Labelling
     ) -> None:
         if not folder.is_dir():
             raise InputError(f"{folder}: no such folder")
         self.folder, self.origin = folder, {"predictions": str(folder)}
-        self.files = _files_by_image(folder, [Path(case["image"]) for case in data_set.to_score], names)
-        self.has_ids = bool((own := _own_classes(folder)) or data_set.has_ids or not data_set.classes)
+        self.files = labels_by_scan(folder, [Path(case["image"]) for case in data_set.to_score])
+        self.has_ids = bool((own := classes_named_in(folder)) or data_set.has_ids or not data_set.classes)
         if named := own or data_set.classes:
             with naming(folder if own else data_set.name):
                 scored = pick_classes(named, classes) if classes else named
@@ -112,7 +104,7 @@ class StoredPredictor:
             by_id = Match(scored, named, labelling)
             self.match = Match.by_name(scored, data_set, labelling) if data_set.classes else by_id
         else:
-            named = parse_classes(classes) if classes else {label: f"label {label}" for label in range(1, 256)}
+            named = parse_classes(classes) if classes else ANY_ID
             self.match = Match(named if classes else {}, named, labelling)
         self.classes = named
 
@@ -129,25 +121,3 @@ class StoredPredictor:
                 raise InputError("its classes have names, but the data set's have none: name its ids with --classes")
         classes = self.classes if is_label_map else self.match.scored
         return read_labels(found["label"], scan, classes, **replace(self.match.labelling, ignore=None).reading)
-
-
-def _files_by_image(folder: Path, images: list[Path], names: list[str]) -> dict[Path, Case]:
-    """By the name that `segment` gives a scan's results, or else by that of the scan's own folder, as in KiTS."""
-    by_name = pair(images, list(map(Path, names)), folder, prefer="_seg.nii.gz")
-    by_folder = pair(images, [Path(scan_name(image.absolute().parent)) for image in images], folder)
-    is_unique = len({image.absolute().parent for image in images}) == len(images)
-    found = by_name if any(len(case) > 1 for case in by_name) or not is_unique else by_folder
-    return dict(zip(images, found, strict=True))
-
-
-def _own_classes(folder: Path) -> Classes | None:
-    """As nnU-Net leaves them in `dataset.json` beside its predictions, or `segment` in `volumes.json`."""
-    pairs = set()
-    with suppress(OSError, ValueError, LookupError, TypeError):  # there is none, or it is another tool's
-        scans = json.loads((folder / "volumes.json").read_bytes())["scans"]
-        pairs = {(row["label"], row["class"]) for scan in scans for row in scan["classes"]}
-    if len(dict(pairs)) < len(pairs):
-        raise InputError(f"{folder}: its label maps are of several models, whose ids differ")
-    if pairs:
-        return parse_classes(dict(pairs))
-    return read_description(described).classes if (described := find_description(folder)) else None

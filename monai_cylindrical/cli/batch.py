@@ -1,4 +1,4 @@
-"""`segment` and `evaluate`."""
+"""`segment`, `measure` and `evaluate`."""
 
 import argparse
 from pathlib import Path
@@ -20,6 +20,14 @@ def add_commands(commands: Any) -> None:
     outputs.add_argument("--rtstruct", action="store_true", help="a radiotherapy structure set for each DICOM scan")
     outputs.add_argument("--dicom-tags", action="store_true", help="patient id, date, series and UIDs in the table")
     outputs.add_argument("--no-previews", dest="previews", action="store_false", help="draw no pictures")
+
+    measure = add_command(commands, "measure", "write volumes and previews for corrected label maps, or another tool's")
+    measure.add_argument("inputs", nargs="+", type=Path, metavar="INPUT", help="segment's folder, scans, or a data set")
+    measure.add_argument("--labels", type=Path, metavar="FOLDER", help="the scans' label maps, named after them")
+    measure.add_argument("-o", "--output-dir", type=Path, metavar="FOLDER", help="not needed for segment's folder")
+    measure.add_argument("--classes", metavar="NAMES", help="the names of ids 1, 2, ..., or which to measure")
+    measure.add_argument("--dicom-tags", action="store_true", help="patient id, date, series and UIDs in the table")
+    measure.add_argument("--no-previews", dest="previews", action="store_false", help="draw no pictures")
 
     evaluate = add_command(commands, "evaluate", "score a model, or another tool's label maps, on labelled scans")
     evaluate.add_argument("dataset_dir", type=Path, metavar="DATA_SET", help="such as a folder of images/ and labels/")

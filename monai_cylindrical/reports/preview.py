@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from io import BytesIO
-from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +16,7 @@ from PIL import Image, ImageDraw, ImageFont
 from monai_cylindrical.io.appearance import colour, one_line
 from monai_cylindrical.reports.shapes import box_start
 from monai_cylindrical.runtime.atomic import atomic_path
-from monai_cylindrical.scan import Scan
+from monai_cylindrical.scan import Scan, box_corners
 from monai_cylindrical.segmentation.prediction import Prediction
 
 VIEW_PIXELS = 384
@@ -61,7 +60,7 @@ def draw_preview(prediction: Prediction, scan: Scan, close_ups: Sequence[int] | 
         "RGB", (2 * VIEW_PIXELS, VIEW_PIXELS + -(-len(close_ups) // CLOSE_UPS_IN_A_ROW) * _CLOSE_UP_PIXELS)
     )
     draw = ImageDraw.Draw(picture)
-    corners_ras = apply_affine(scan.ras_from_ijk, list(product(*((-0.5, n - 0.5) for n in scan.voxels.shape))))
+    corners_ras = apply_affine(scan.ras_from_ijk, box_corners([0, 0, 0], scan.voxels.shape) - 0.5)
     for index, plane in enumerate((_AXIAL, _CORONAL)):
         centre_ras = (corners_ras.min(axis=0) + corners_ras.max(axis=0)) / 2
         if organs_ras:

@@ -138,3 +138,26 @@ def test_another_tool_s_mistakes_are_scored_and_a_missing_prediction_is_named(da
     assert dice(evaluate(data, tmp_path / "out", predictions=tool)) == [("right kidney", 0.6667), ("left kidney", 1)]
     with pytest.raises(InputError, match="in place of a model"):
         evaluate(data, tmp_path / "out", predictions=tool, model=Threshold())
+
+
+def test_a_run_in_which_every_case_fails_leaves_no_earlier_metrics(data, tmp_path):
+    evaluate(data, tmp_path / "out", model=Threshold())
+    with pytest.raises(InputError, match="ZeroDivisionError"):
+        evaluate(data, tmp_path / "out", model=Threshold(on_predict=lambda scan: 1 / 0))
+    assert not list((tmp_path / "out").glob("metrics.*"))
+
+
+def test_lesions_are_counted_as_found_missed_and_false(data, tmp_path, capsys):
+    (tool := tmp_path / "tool").mkdir()
+    true, found = 0 * blocks()[1], 0 * blocks()[1]
+    for i in (6, 10, 14, 18):
+        true[i : i + 2, 10:12, 5:7] = 1
+    found[7:11, 10, 5] = found[14, 10, 5] = 1  # one piece across two lesions, and one within the third
+    found[30, 20, 10] = found[31, 21, 11] = found[34, 20, 10] = 1  # the first two meet at a corner
+    for name in ("exact", "half"):
+        nib.save(nib.Nifti1Image(true, RAS_FROM_IJK), data / f"labels/{name}.nii.gz")
+        nib.save(nib.Nifti1Image(true if name == "exact" else found, RAS_FROM_IJK), tool / f"{name}.nii.gz")
+    describe(data, ["lesion"])
+    rows = evaluate(data, tmp_path / "out", predictions=tool)
+    assert [(row["pieces_found"], row["pieces_missed"], row["pieces_false"]) for row in rows] == [(4, 0, 0), (3, 1, 2)]
+    assert "pieces of lesion: 7 found, 1 missed, 2 false" in capsys.readouterr().out

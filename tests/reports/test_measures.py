@@ -1,11 +1,13 @@
 from dataclasses import replace
 
+import nibabel as nib
 import numpy as np
 import pytest
 import torch
 
 from monai_cylindrical.geometry.cylinder import algorithm_1
 from monai_cylindrical.geometry.grid import Grid
+from monai_cylindrical.io.read import scan_from_array
 from monai_cylindrical.phantom import abdomen
 from monai_cylindrical.reports.measures import measure
 from monai_cylindrical.scan import Scan
@@ -109,3 +111,63 @@ def test_a_class_is_uncertain_if_much_of_it_was_cleaned_away():
         assert not prediction.labels[20:].any()
         flags.append(measure(prediction, scan)[0].uncertain)
     assert flags == [False, True]
+
+
+def test_each_lesion_is_measured_by_itself_and_no_diameter_spans_two():
+    scan, _ = blocks()
+    labels, voxels = np.zeros_like(scan.voxels, np.uint8), np.zeros_like(scan.voxels)
+    labels[4:6, 4:6, 2:4] = labels[30:35, 20:24, 10:17] = 1
+    voxels[4:6, 4:6, 2:4], voxels[30:35, 20:24, 10:17] = 10, [20, 30, 40, 50, 60, 70, 430]
+    (lesions,) = measure(prediction_of(labels, {1: "lesion"}), Scan(-voxels, scan.ras_from_ijk, slope=-1))
+    large, small = lesions.pieces
+    assert (large.volume_ml, large.axial_diameter_mm, large.longest_diameter_mm) == (40.32, 30, 56.6)
+    assert (large.centre_r_mm, large.centre_a_mm, large.centre_s_mm) == (75, 36, 28)
+    assert (large.mean_hu, large.median_hu, large.sd_hu) == (100, 50, 135.6)
+    assert (small.volume_ml, small.axial_diameter_mm, small.median_hu, small.sd_hu) == (2.304, 8.5, 10, 0)
+    assert (lesions.volume_ml, lesions.axial_diameter_mm, lesions.longest_diameter_mm) == (42.624, 30, 56.6)
+    assert (lesions.median_hu, lesions.sd_hu) == (50, round(voxels[labels > 0].std(), 1))
+
+
+@pytest.mark.parametrize("axis", [0, 2])
+@pytest.mark.parametrize(("value", "cause"), [(np.nan, "NaN"), (np.inf, "NaN"), (0, "blank"), (-1024, "blank")])
+def test_a_class_that_ends_at_slices_without_values_is_flagged(axis, value, cause):
+    scan, labels = blocks()
+    voxels, lost = scan.voxels.astype(np.float32), np.s_[10:12] if axis == 0 else np.s_[:, :, 3:5]
+    voxels[lost], labels[lost] = value, 0
+    left, right = measure(prediction_of(labels), scan_from_array(voxels, scan.ras_from_ijk))
+    assert left.flags == ["crosses a gap in the slices"] and cause in left.causes[left.flags[0]]
+    assert right.flags == []
+
+
+def test_a_stray_nan_neither_flags_a_class_nor_enters_its_values():
+    scan, labels = blocks()
+    voxels = scan.voxels.astype(np.float32)
+    voxels[8, 10, 6] = np.nan
+    left, _ = measure(prediction_of(labels), scan_from_array(voxels, scan.ras_from_ijk))
+    assert (left.flags, left.mean_hu, left.sd_hu) == ([], 200, 0)
+
+
+@pytest.mark.parametrize("padded", [False, True])
+@pytest.mark.parametrize(("start", "cut_off"), [(0, False), (2, False), (5, True)])
+def test_a_crop_through_a_class_cuts_it_off_on_any_grid_and_if_padded_again(start, cut_off, padded):
+    scan, labels = blocks()  # the left block starts at slice 4, and the right one at 6
+    image = nib.Nifti1Image(scan.voxels.copy(), scan.ras_from_ijk)
+    image.dataobj[:, :, :start], labels[:, :, :start] = -1000, 0
+    image = image.slicer[:, :, 0 if padded else start :].as_reoriented([[2, -1], [0, 1], [1, -1]])
+    seen = Scan(np.asarray(image.dataobj), image.affine, modality=None)
+    left, right = measure(replace(prediction_of(labels), seen=seen), scan)
+    assert (left.cut_off, right.cut_off) == (cut_off, False)
+    assert ("preprocessing" in str(left.causes)) == cut_off
+
+
+@pytest.mark.parametrize(
+    ("name", "slices", "flagged"),
+    [("Aorta", 3, False), ("label 1", 20, False), ("label 1", 3, True), ("aorta lesion", 3, True)],
+)
+def test_what_leaves_every_scan_is_cut_off_without_a_flag(name, slices, flagged):
+    scan, labels = blocks()
+    labels[:] = 0
+    labels[18:21, 14:17, -slices:] = 1
+    (found,) = measure(prediction_of(labels, {1: name}), scan)
+    assert found.cut_off and bool(found.flags) == flagged
+    assert list(found.causes.values()) == ["it reaches the scan's upper end"] * flagged
