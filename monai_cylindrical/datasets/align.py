@@ -1,37 +1,27 @@
 """Putting a label map on a scan's grid, by where its voxels lie in the patient."""
 
-import itertools
-
 import numpy as np
+from nibabel.affines import apply_affine
 
 from monai_cylindrical.errors import InputError
+from monai_cylindrical.geometry.grid import labels_on_grid
 from monai_cylindrical.io.checks import by
-from monai_cylindrical.scan import Box, Scan, bounding_box
+from monai_cylindrical.scan import Box, Scan, bounding_box, box_corners
 
 
 def align(labels: np.ndarray, ras_from_ijk: np.ndarray, scan: Scan) -> np.ndarray:
     """Give each voxel of the scan the label nearest to it, and 0 outside the label map."""
     shape = scan.voxels.shape
     label_from_scan = np.linalg.solve(ras_from_ijk, scan.ras_from_ijk)
-    scan_corners = _corners(np.zeros(3), np.subtract(shape, 1))
-    if labels.shape == shape and np.abs(label_from_scan @ scan_corners - scan_corners).max() < 0.5:
+    scan_corners = _corners(shape)
+    corners = apply_affine(label_from_scan, scan_corners)
+    if labels.shape == shape and np.abs(corners - scan_corners).max() < 0.5:
         return labels
     if sorted(labels.shape) == sorted(shape):
         _check_same_place(labels.shape, ras_from_ijk, scan)
-    aligned = np.zeros(shape, np.uint8, order="F")
+    aligned = labels_on_grid(labels, label_from_scan, shape)
     if (box := bounding_box(labels)) is None:
         return aligned
-    edges = _corners(*np.array([(axis.start, axis.stop) for axis in box]).T - 0.5)
-    reach = np.linalg.solve(label_from_scan, edges)[:3]
-    low, high = (np.clip(edge, 0, shape).astype(int) for edge in (reach.min(axis=1), reach.max(axis=1) + 1))
-    i, j = np.ogrid[low[0] : high[0], low[1] : high[1]]
-    in_plane = [row[0] * i + row[1] * j + row[3] + 0.5 for row in label_from_scan[:3]]
-    for k in range(low[2], high[2]):
-        index = [np.floor(in_plane[axis] + label_from_scan[axis, 2] * k).astype(np.intp) for axis in range(3)]
-        inside = np.all([(at >= 0) & (at < n) for at, n in zip(index, labels.shape, strict=True)], axis=0)
-        aligned[low[0] : high[0], low[1] : high[1], k][inside] = labels[tuple(at[inside] for at in index)]
-
-    corners = (label_from_scan @ scan_corners)[:3].T
     scan_is_a_crop = ((corners >= -1) & (corners <= labels.shape)).all()
     if not scan_is_a_crop and (share := _share_inside(labels, box, label_from_scan, shape)) < 0.5:
         raise InputError(f"it does not overlap its scan: {1 - share:.0%} of the labelled voxels lie outside")
@@ -41,9 +31,9 @@ def align(labels: np.ndarray, ras_from_ijk: np.ndarray, scan: Scan) -> np.ndarra
 def _check_same_place(shape: tuple[int, ...], ras_from_ijk: np.ndarray, scan: Scan) -> None:
     """A label map of its scan's shape was drawn on that scan, so it must fill the same box, in any axis order."""
     spacing_mm = np.linalg.norm(ras_from_ijk[:3, :3], axis=0)
-    own_mm = ras_from_ijk @ _corners(np.zeros(3), np.subtract(shape, 1))
-    scan_mm = scan.ras_from_ijk @ _corners(np.zeros(3), np.subtract(scan.voxels.shape, 1))
-    off_mm = np.linalg.norm(own_mm[:, :, None] - scan_mm[:, None], axis=0).min(axis=1).max()
+    own_mm = apply_affine(ras_from_ijk, _corners(shape))
+    scan_mm = apply_affine(scan.ras_from_ijk, _corners(scan.voxels.shape))
+    off_mm = np.linalg.norm(own_mm[:, None] - scan_mm, axis=2).min(axis=1).max()
     if not np.allclose(np.sort(spacing_mm), np.sort(scan.spacing_mm), rtol=0.01):
         differs = f"voxels of {by(spacing_mm)} mm against {by(scan.spacing_mm)} mm"
     elif off_mm > 0.51 * np.linalg.norm(spacing_mm):  # programs differ on whether an origin is a corner or a centre
@@ -61,6 +51,6 @@ def _share_inside(labels: np.ndarray, box: Box, label_from_scan: np.ndarray, sha
     return float(((in_scan >= 0) & (in_scan <= shape)).all(axis=1).mean())
 
 
-def _corners(low: np.ndarray, high: np.ndarray) -> np.ndarray:
-    """A box's corners in homogeneous coordinates, 4 x 8."""
-    return np.array([(*corner, 1.0) for corner in itertools.product(*zip(low, high, strict=True))]).T
+def _corners(shape: tuple[int, ...]) -> np.ndarray:
+    """The indices of a volume's outermost voxels."""
+    return box_corners(np.zeros(3), np.subtract(shape, 1))

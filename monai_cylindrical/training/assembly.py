@@ -16,6 +16,7 @@ from torch.optim import Optimizer
 from monai_cylindrical import __version__
 from monai_cylindrical.bundle_support.own_parts import OwnParts, entry_of
 from monai_cylindrical.bundle_support.running import running_config
+from monai_cylindrical.datasets.labels import case_name
 from monai_cylindrical.errors import InputError, naming
 from monai_cylindrical.geometry.randomness import Random
 from monai_cylindrical.model import Model
@@ -193,7 +194,7 @@ def _read(plan: Plan, train: TrainingSteps, validate: ScanSteps) -> Scans:
         raise InputError("no training label marks any background, so the model could only learn to label everything")
     for case, scan in zip(sources.train, scans.training, strict=True):
         if scan.labelled.sparse and not sources.labelling.sparse:
-            logger.warning("%s: its label is taken for a few painted slices. %s", case["image"], _IF_WHOLE)
+            logger.warning("%s: its label is taken for a few painted slices. %s", case_name(case), _IF_WHOLE)
     return scans
 
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from monai_cylindrical.classes import UNLABELLED
-from monai_cylindrical.datasets.labels import Case, read_case
+from monai_cylindrical.datasets.labels import Case, case_name, read_case
 from monai_cylindrical.datasets.loading import load_cases
 from monai_cylindrical.datasets.sources import Sources
 from monai_cylindrical.errors import InputError, naming
@@ -93,8 +93,8 @@ def load_scans(
     all_classes: bool,
 ) -> Scans:
     """Check every case, and run it through its steps up to the pyramid."""
-    cases = {Path(case["image"]): case for case in (*sources.train, *sources.val)}
-    held_out, scored = ({Path(case["image"]) for case in each} for each in (sources.val, also_scored))
+    cases = {Path(case_name(case)): case for case in (*sources.train, *sources.val)}
+    held_out, scored = ({Path(case_name(case)) for case in each} for each in (sources.val, also_scored))
     one_at_a_time = Lock() if _threads(train) == 1 else nullcontext()
 
     def prepare(scan: Scan, labels: np.ndarray) -> tuple[TrainingScan | None, ScoredScan | None]:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from monai_cylindrical.datasets.labels import Case
+from monai_cylindrical.datasets.labels import Case, case_name
 from monai_cylindrical.datasets.patients import split_patients
 from monai_cylindrical.datasets.sources import Sources
 
@@ -13,8 +13,8 @@ _FIRST_RELEASES_FRACTION = 0.2  # which they set aside of any number of patients
 
 def split_of(sources: Sources) -> list[list[int]]:
     """For the record: the training and the validation cases by their places among all, since names may be private."""
-    places = {str(case["image"]): place for place, case in enumerate(_all_cases(sources))}
-    return [[places[str(case["image"])] for case in part] for part in (sources.train, sources.val)]
+    places = {case_name(case): place for place, case in enumerate(_all_cases(sources))}
+    return [[places[case_name(case)] for case in part] for part in (sources.train, sources.val)]
 
 
 def split_as_recorded(sources: Sources, record: Mapping[str, Any]) -> Sources:
@@ -30,4 +30,4 @@ def split_as_recorded(sources: Sources, record: Mapping[str, Any]) -> Sources:
 
 
 def _all_cases(sources: Sources) -> list[Case]:
-    return sorted([*sources.train, *sources.val], key=lambda case: str(case["image"]))
+    return sorted([*sources.train, *sources.val], key=lambda case: case_name(case))

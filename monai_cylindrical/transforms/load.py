@@ -13,7 +13,6 @@ from monai.data import ImageReader, MetaTensor
 from monai.transforms import LoadImage, LoadImaged, MapTransform, Transform
 
 from monai_cylindrical.classes import parse_classes
-from monai_cylindrical.datasets.align import align
 from monai_cylindrical.datasets.labelling import Labelling
 from monai_cylindrical.datasets.labels import read_labels
 from monai_cylindrical.errors import InputError, naming
@@ -134,11 +133,8 @@ class LoadLabeld(MapTransform):
         return {**data, **{key: self._load(data[key], scan, image) for key in self.key_iterator(data)}}
 
     def _load(self, source: Any, scan: Scan, image: MetaTensor) -> MetaTensor:
-        if isinstance(source, Scan):
-            labels = align(source.voxels, source.ras_from_ijk, scan)
-        else:
-            labels = read_labels(source, scan, self.classes, **self.labelling.reading)
-        name = str(source if isinstance(source, str | os.PathLike | Mapping) else "label")
+        labels = read_labels(source, scan, self.classes, **self.labelling.reading)
+        name = str(source if isinstance(source, str | os.PathLike) else "label")
         channels = self.labelling.channels(labels, self.classes, scan)
         return _as_meta_tensor(channels, image.affine.numpy(), image.meta.get("space", "RAS"), name)
 
