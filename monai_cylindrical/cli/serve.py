@@ -8,15 +8,27 @@ from monai_cylindrical.cli.common import add_command
 
 
 def add_commands(commands: Any) -> None:
-    serve = add_command(commands, "serve", "start MONAI Label on this computer, for a folder of scans")
-    serve.add_argument("studies", type=Path, metavar="SCANS", help="submitted labels go to labels/final in it")
-    serve.add_argument("--app", type=Path, default="runs/label", metavar="FOLDER", help="default: %(default)s")
-    serve.add_argument("--port", type=int, default=8000, help="0 for any free one (default: %(default)s)")
+    serve = add_command(commands, "serve", "paint, train and correct in a browser or in 3D Slicer")
+    serve.add_argument(
+        "studies",
+        type=Path,
+        nargs="+",
+        metavar="SCANS",
+        help="what segment takes, or a folder of its results to review",
+    )
+    serve.add_argument("--app", type=Path, metavar="FOLDER", help="for the labels and models (default: runs/label)")
+    serve.add_argument("--port", type=int, help="0 for any free one (default: 8000 if that is free)")
+    serve.add_argument("--no-browser", dest="browser", action="store_false", help="only print the address")
     start = serve.add_mutually_exclusive_group()
     start.add_argument("--model", "--bundle", help="kidneys (default), abdomen, a bundle's folder or a model file")
     start.add_argument("--classes", metavar="NAMES", help="start without a model, such as 'liver, spleen'")
     serve.add_argument("--modality", choices=("CT", "MR"), help="of the scans, with --classes (default: CT)")
-    sparse = serve.add_argument_group("sparse labels (the app remembers these)")
+    serve.add_argument(
+        "--adopt-labels",
+        action="store_true",
+        help="labels without class names in SCANS/labels/final are this project's",
+    )
+    sparse = serve.add_argument_group("sparse labels from 3D Slicer (the app remembers these)")
     sparse.add_argument(
         "--labelled-slices-only",
         action=argparse.BooleanOptionalAction,

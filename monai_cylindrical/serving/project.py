@@ -1,136 +1,300 @@
-"""The folder of a MONAI Label app: its own copy of a bundle to train, and the settings that it remembers."""
+"""Scans, their labels and the model that learns from them. The page and 3D Slicer are two faces on one `Project`."""
 
-import json
-from dataclasses import asdict, dataclass, replace
+import shutil
+import threading
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, Literal
 
-from monai_cylindrical.bundle_support.metadata import bundle_classes, read_metadata
-from monai_cylindrical.bundle_support.packing import copy_bundle, pack, pack_untrained
-from monai_cylindrical.classes import Classes, parse_classes
-from monai_cylindrical.datasets.labelling import Labelling
+import numpy as np
+
+from monai_cylindrical.batch.review import ResultFolder
+from monai_cylindrical.classes import Classes
+from monai_cylindrical.corrections.marks import as_voxels
+from monai_cylindrical.datasets.labels import label_ids
+from monai_cylindrical.datasets.sides import check_sides
 from monai_cylindrical.errors import InputError, naming
-from monai_cylindrical.model_file.shipped import bundle_at, is_shipped_name
-from monai_cylindrical.runtime.atomic import atomic_path
-from monai_cylindrical.scan import Modality
-from monai_cylindrical.serving.segments import Segments, check_names
-from monai_cylindrical.settings import build, check_modality
+from monai_cylindrical.io.write import write_label_map
+from monai_cylindrical.runtime.lock import locked
+from monai_cylindrical.scan import Scan
+from monai_cylindrical.segmentation.prediction import Prediction
+from monai_cylindrical.serving.app_folder import AppFolder, check_folder, lay_out
+from monai_cylindrical.serving.labels.adopting import adopt_labels
+from monai_cylindrical.serving.labels.files import State
+from monai_cylindrical.serving.labels.label import Label
+from monai_cylindrical.serving.labels.store import LabelStore, plain_name
+from monai_cylindrical.serving.labels.teaching import taught_by
+from monai_cylindrical.serving.models import Models
+from monai_cylindrical.serving.next_scan import NextScan
+from monai_cylindrical.serving.predictions import CachedPrediction, Predictions
+from monai_cylindrical.serving.review import SHIPPED, Review
+from monai_cylindrical.serving.scans import OpenScan, ScanFinder, ScanList
+from monai_cylindrical.serving.training import Training
+from monai_cylindrical.settings import unknown
 
-MODEL_NAME = "cylindrical"
-_SETTINGS = "settings.json"
+DEFAULT_APP, REVIEW_APP = Path("runs/label"), ".review"
 
 
 @dataclass(frozen=True)
-class Settings:
-    """As in `Labelling`. While all are None, each label shows by itself whether it is a few slices or whole."""
+class ScanState:
+    """One row of the list of scans. `flags` are those of a result that is being reviewed."""
 
-    labelled_slices_only: bool | None = None
-    ignore: int | None = None
-    scribbled_background: int | None = None
-
-    def __post_init__(self) -> None:
-        self.labelling()
-
-    def labelling(self) -> Labelling | None:
-        if (self.labelled_slices_only, self.ignore, self.scribbled_background) == (None, None, None):
-            return None
-        return Labelling(self.ignore, self.scribbled_background, self.labelled_slices_only or False)
+    name: str
+    state: Literal["new", "started", "done", "refused"]
+    volumes_ml: dict[int, float] = field(default_factory=dict)
+    painted_slices: int = 0
+    problem: str | None = None
+    flags: tuple[str, ...] = ()
+    revision: int = 0
 
 
 class Project:
-    """An app's folder that `start_project` has laid out. `changes` to its settings hold until they are saved."""
+    """Any thread may call it. `open_project` makes one."""
 
-    def __init__(self, folder: Path, **changes: Any) -> None:
-        self.folder, self.bundle = folder, folder / "model" / MODEL_NAME
-        self.model_path = self.bundle / "models" / "model.pt"
-        self.classes, self.modality = _classes(self.bundle), _modality(self.bundle)
-        self.settings = replace(_read_settings(folder / _SETTINGS), **changes)
-        self.segments = Segments(self.classes, self.settings.ignore, self.settings.scribbled_background)
+    def __init__(self, app: AppFolder, scans: ScanList, review: Review | None = None) -> None:
+        self.app, self.scans, self._review, self.reviewing = app, scans, review, review is not None
+        self.class_list, self.modality, self.scratch = app.class_list, app.modality, app.scratch
+        self.add_class, self.rename_class = self.class_list.add, self.class_list.rename
+        self.store, self.predictions = LabelStore(app.path / "labels", self.class_list), Predictions(app)
+        self.training = Training(app, lambda: bool(self.labelled()), self._write_cases)
+        self._chooser = NextScan(scans, self.predictions)
 
     @property
-    def began_without_model(self) -> bool:
-        """If so, its model has learnt from this project's labels alone."""
-        return "model_digest" not in read_metadata(self.bundle)
+    def classes(self) -> Classes:
+        return self.class_list.classes
 
-    def save_settings(self) -> None:
-        with atomic_path(self.folder / _SETTINGS) as partial:
-            partial.write_text(json.dumps(asdict(self.settings), indent=2) + "\n")
+    @property
+    def not_an_organ(self) -> int:
+        return self.class_list.not_an_organ
+
+    @property
+    def has_model(self) -> bool:
+        return self.predictions.has_model()
+
+    @property
+    def is_fresh(self) -> bool:
+        """Nobody has labelled or trained anything yet."""
+        touched = any(isinstance(state, str) or state.is_touched for state in self.store.states().values())
+        return not (self.reviewing or touched or Models(self.app).were_trained())
+
+    def begin_with(self, model: str | None) -> None:
+        """Start from a shipped model, or from none and with no classes."""
+        if model not in (None, *SHIPPED):
+            raise InputError(unknown("model", model, list(SHIPPED)))
+        if not self.is_fresh:
+            raise InputError("this project has labels or models of its own already: add a class, or use a new --app")
+        self.store.discard_untouched()
+        self.app.begin_with(model)
+        self.predictions.forget()
+
+    def remove_class(self, label: int) -> None:
+        name = self.classes[self.class_list.checked(label)]
+        if self.training.is_running or label in Models(self.app).class_ids():
+            raise InputError(f"the model finds or is learning {name}, so that class must stay")
+        for state in self.store.states().values():
+            if isinstance(state, str) or label in state.voxels:
+                raise InputError(state if isinstance(state, str) else f"{state.scan} holds {name}: erase it first")
+        self.class_list.remove(label)
+
+    def overview(self) -> list[ScanState]:
+        """It reads no scan."""
+        states, rows = self.store.states(), []
+        for name, path in self.scans.paths().items():
+            key, problem = self.scans.known(path)
+            state = states.get(key or "")
+            if problem or isinstance(state, str):
+                rows.append(ScanState(name, "refused", problem=problem or str(state)))
+            elif self._review and name in self._review.results():
+                rows.append(self._reviewed_row(self._review, name, state))
+            else:
+                rows.append(_row(name, state) if state else ScanState(name, "new"))
+        return rows
+
+    def labelled(self, stop: threading.Event | None = None) -> dict[str, str]:
+        """By key, the name of each scan here whose label a person has worked on. Finding one that moved reads scans."""
+        states = self.store.states().items()
+        wanted = {key: "" if isinstance(s, str) else s.scan for key, s in states if isinstance(s, str) or s.is_touched}
+        return self.scans.find(wanted, (stop or threading.Event()).is_set)
+
+    def scan(self, name: str) -> Scan:
+        return self.scans.open(name).scan
+
+    def label(self, name: str, *, keep: bool = True) -> Label:
+        opened = self.scans.open(name, keep=keep)
+        label = self.store.label(opened.key, name, opened.scan)
+        with label.lock:
+            result = None if label.state.is_touched else self._result(name)
+            if result is not None and not np.array_equal(label.model, result):
+                label.propose(result)
+        return label
+
+    def prediction(self, name: str) -> CachedPrediction:
+        return self.predictions.of(self.scans.open(name), newest=False)
+
+    def segment(self, name: str, revision: int | None = None) -> Label:
+        """The served model's result, after the label's clicks, becomes the label's `model`."""
+        label = self.label(name)
+        label.check_revision(revision)
+        self.predictions.of(self.scans.open(name), newest=True)
+        return self._propose(name, label.clicks, None, None, label.revision if revision is None else revision)
+
+    def click(
+        self,
+        name: str,
+        clicks: Iterable[Sequence[int]],
+        revision: int | None = None,
+        *,
+        extra: dict[str, Any] | None = None,
+    ) -> Label:
+        """Correct the result by all clicks so far: each is a class id, or 0 for none, and a voxel."""
+        return self._propose(name, list(clicks), self._result(name), extra, revision)
+
+    def set_done(self, name: str, done: bool, revision: int | None = None) -> Label:
+        label = self.label(name)
+        with label.lock:
+            label.check_revision(revision)
+            if done:
+                with naming(f"the label of {name}"):
+                    check_sides(self.scan(name), shown := label.shown(), self.classes)
+            if self._review and name in self._review.results():
+                self._review.settle(name, shown, self.class_list) if done else self._review.reopen(name)
+            label.set_done(done)
+        return label
+
+    def submit(self, name: str, labels: np.ndarray) -> Label:
+        """Make a finished label map from another program the scan's label."""
+        label = self.label(name)
+        with label.lock:
+            label.submit(labels)
+            if self._review and name in self._review.results():
+                self._review.settle(name, label.shown(), self.class_list)
+        return label
+
+    def next_scan(self, strategy: str = "doubt", options: Mapping[str, Any] | None = None) -> dict[str, Any]:
+        """As `id`, a scan that is not done. In a review, those with flags come first. Nothing if all are done."""
+        self.labelled()
+        rows = [row for row in self.overview() if row.state != "done"]
+        rows = [row for row in rows if row.flags] or [row for row in rows if row.state == "new"] or rows
+        return self._chooser.choose("first" if self._review else strategy, [row.name for row in rows], options or {})
+
+    def _result(self, name: str) -> np.ndarray | None:
+        return self._review.labels(name, self.class_list) if self._review and name in self._review.results() else None
+
+    def _propose(
+        self,
+        name: str,
+        clicks: Sequence[Sequence[int]],
+        start: np.ndarray | None,
+        extra: dict[str, Any] | None,
+        revision: int | None,
+    ) -> Label:
+        label, corrector = self.label(name), self.prediction(name).corrector
+        marks = {}
+        for each in {click[0] for click in clicks}:
+            if each and each not in corrector.classes:
+                unlearnt = self.classes[self.class_list.checked(each)]
+                raise InputError(f"the model has not learnt {unlearnt} yet: paint it and train first")
+            points = [click[1:] for click in clicks if click[0] == each]
+            marks[each] = as_voxels(points, label.person.shape, self.classes.get(each, "background"))
+        start = corrector.labels if start is None else start
+        labels = corrector.apply(marks, start=start) if marks else start
+        label.propose(
+            labels, clicks, (labels != start).view(np.uint8) if marks else None, extra=extra, revision=revision
+        )
+        return label
+
+    def _reviewed_row(self, review: Review, name: str, state: State | None) -> ScanState:
+        result = review.results()[name]
+        if not result.label_map:
+            return ScanState(name, "refused", problem=result.error)
+        flags = tuple(result.flags)
+        if state and state.is_touched and not state.done and state.reason != "reopened":
+            return _row(name, state, flags)
+        ids = self.class_list.ids_for(result.classes)
+        volumes = {ids[each.label]: each.volume_ml for each in result.measures if each.label in ids}
+        is_done = state.done if state and state.is_touched else result.accepted
+        return ScanState(
+            name, "done" if is_done else "new", volumes, flags=flags, revision=state.revision if state else 0
+        )
+
+    def _predict(self, opened: OpenScan) -> Prediction | None:
+        return self.predictions.predict(opened)[0] if self.has_model else None
+
+    def _write_cases(self, folder: Path) -> dict[str, Any]:
+        cases, labelled, paths, any_unseen = [], self.labelled(), self.scans.paths(), False
+        for number, name in enumerate(labelled.values()):
+            opened, labelling = self.scans.open(name, keep=False), self.app.settings.labelling()
+            label = self.store.label(opened.key, name, opened.scan)
+            labels = taught_by(label, opened.scan, self.class_list, labelling, partial(self._predict, opened))
+            if (labels != self.not_an_organ).any():
+                write_label_map(path := folder / str(number) / f"{plain_name(name)}.nii.gz", labels, label.grid)
+                cases.append({"image": str(paths[name]), "label": str(path)})
+                any_unseen |= self.not_an_organ in label_ids(labels)
+        if not cases:
+            raise InputError("there is nothing to train on: paint or submit a label first")
+        known = {path: self.scans.known(path) for path in paths.values()}
+        return {
+            "cases": cases,
+            "unlabelled": [str(path) for path, (key, problem) in known.items() if key not in labelled and not problem],
+            "classes": self.classes,
+            "unseen": self.not_an_organ if any_unseen else None,
+        }
 
 
-def check_folder(folder: Path) -> None:
-    """Refuse a folder that holds something other than a project."""
-    taken = folder.exists() and any(not entry.name.startswith(".") for entry in folder.iterdir())
-    if taken and not (folder / "model" / MODEL_NAME).is_dir():
-        raise InputError(f"{folder} holds other files: choose a new --app")
+def _row(name: str, state: State, flags: tuple[str, ...] = ()) -> ScanState:
+    volumes = {label: round(count * state.voxel_ml, 3) for label, count in sorted(state.voxels.items())}
+    progress: Literal["new", "started", "done"] = "done" if state.done else "started" if state.is_touched else "new"
+    return ScanState(
+        name, progress, volumes, len({(axis, index) for _, axis, index in state.slices}), None, flags, state.revision
+    )
 
 
-def start_project(
-    folder: Path,
-    model: str | Path | None = None,
-    classes: str | None = None,
-    modality: Modality | None = None,
-    **settings: Any,
-) -> Project:
-    """Lay the folder out, or go on with all that it has learnt. Those `settings` that are not None are remembered."""
-    if model is not None and classes is not None:
-        raise InputError("give a model or classes, not both")
-    changes = {name: value for name, value in settings.items() if value is not None}
-    Settings(**changes)
-    served = folder / "model" / MODEL_NAME
-    if not served.exists() or model is not None or classes is not None:
-        with TemporaryDirectory(prefix=".", dir=folder) as scratch:
-            asked = Path(scratch, MODEL_NAME)
-            _make_bundle(asked, model, classes, modality or "CT")
-            check_names(_classes(asked))
-            if not served.exists():
-                _check_modality(asked, modality)
-                served.parent.mkdir(exist_ok=True)
-                asked.rename(served)
-            elif _origin(asked) != _origin(served):
-                raise InputError(
-                    f"{folder} was started from another model or other classes:"
-                    " leave the option out to go on with those, or choose a new --app"
-                )
-    _check_modality(served, modality)
-    return Project(folder, **changes)
+@contextmanager
+def open_project(
+    scans: str | Path | Iterable[str | Path], app: str | Path | None = None, *, adopt: bool = False, **options: Any
+) -> Iterator[Project]:
+    """Lay out `app` if it is new, and keep other servers out of it.
 
-
-def _make_bundle(bundle: Path, model: str | Path | None, classes: str | None, modality: Modality) -> None:
-    if classes is not None:
-        pack_untrained(parse_classes(classes), bundle, check_modality(modality))
-    elif model is not None and not is_shipped_name(model) and not bundle_at(model):
-        pack(model, bundle)
-    else:
-        copy_bundle(bundle, source=model)
-
-
-def _origin(bundle: Path) -> tuple[str | None, Classes]:
-    """Training leaves the metadata alone, so that still tells what the bundle began as."""
-    return read_metadata(bundle).get("model_digest"), _classes(bundle)
-
-
-def _classes(bundle: Path) -> Classes:
-    if not (classes := bundle_classes(bundle)):
-        raise InputError("the bundle's metadata names no classes: make one with monai-cylindrical pack")
-    return classes
-
-
-def _modality(bundle: Path) -> Modality:
-    inputs = read_metadata(bundle)["network_data_format"].get("inputs", {})
-    return check_modality(inputs.get("image", {}).get("modality", "CT"))
-
-
-def _check_modality(bundle: Path, asked: Modality | None) -> None:
-    if asked not in (None, own := _modality(bundle)):
-        raise InputError(f"the model is for {own}, not {asked}: give --classes and a new --app to start afresh")
-
-
-def _read_settings(path: Path) -> Settings:
-    if not path.exists():
-        return Settings()
-    with naming(path):
+    Args:
+        scans: what `segment` takes, or one folder of its results.
+        adopt: labels in `labels/final` among the scans hold this project's ids, although nothing names their classes.
+        options: those of `lay_out`.
+    """
+    inputs = [Path(path).absolute() for path in ([scans] if isinstance(scans, str | Path) else scans)]
+    review = Review(inputs[0]) if len(inputs) == 1 and ResultFolder.is_result_folder(inputs[0]) else None
+    folder = Path(app or (inputs[0] / REVIEW_APP if review else DEFAULT_APP)).absolute()
+    find = review.sources if review else ScanFinder(inputs, folder)
+    find()
+    check_folder(folder)
+    if review and not (folder / "model").exists() and not (options.get("model") or options.get("classes")):
+        options |= review.start()
+    with locked(folder):
+        folder.chmod(0o700)
+        laid_out = lay_out(folder, **options)
+        laid_out.save_settings()
+        shutil.rmtree(laid_out.temporary, ignore_errors=True)
+        project = Project(laid_out, ScanList(find, folder / "uploads", folder / "keys.json", laid_out.modality), review)
+        for name in review.class_names() if review else ():
+            if not project.class_list.find(name):
+                project.add_class(name)
+        for path in () if review else inputs:
+            adopt_labels(path, project.scans, project.store, project.class_list, unnamed=adopt)
+        closing = threading.Event()
+        warming = threading.Thread(target=_warm_up, args=[project, closing], daemon=True)
+        warming.start()
         try:
-            return build(Settings, json.loads(path.read_bytes()), "settings")
-        except json.JSONDecodeError as error:
-            raise InputError(f"not JSON: {error}") from None
+            yield project
+        finally:
+            closing.set()
+            project.training.close()
+            warming.join()
+            shutil.rmtree(laid_out.temporary, ignore_errors=True)
+
+
+def _warm_up(project: Project, closing: threading.Event) -> None:
+    """Find the labelled scans that were renamed or moved. Whoever next needs one that is refused is told why."""
+    with suppress(InputError, OSError):
+        project.labelled(closing)

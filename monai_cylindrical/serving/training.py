@@ -1,130 +1,136 @@
-"""One training of the served model on the submitted labels."""
+"""Training the served model in another process, while work goes on."""
 
 import json
-from collections.abc import Mapping, Sequence
+import logging
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from datetime import datetime
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Annotated, Any
 
-from monai_cylindrical.bundle_support.configs import read_config
-from monai_cylindrical.bundle_support.training import make_trainer
-from monai_cylindrical.datasets.labels import Case, label_ids
-from monai_cylindrical.datasets.patients import keep_patients_together, split_patients
-from monai_cylindrical.errors import InputError
-from monai_cylindrical.io.read import read_scan
-from monai_cylindrical.io.write import write_label_map
-from monai_cylindrical.model_file.file import ModelFile
-from monai_cylindrical.runtime.atomic import atomic_path
-from monai_cylindrical.serving.project import MODEL_NAME, Project
-from monai_cylindrical.serving.sparse import mark_unlabelled
-from monai_cylindrical.settings import Flag, Settings, between, build, whole
-from monai_cylindrical.training.trainer import PoleTrainer, RunEvents
+from monai_cylindrical.errors import InputError, first_line
+from monai_cylindrical.serving.app_folder import AppFolder
+from monai_cylindrical.serving.models import Models
+from monai_cylindrical.settings import Flag, Settings, between, whole
 
-DEFAULT_SECONDS = 15
-# A model that has learnt from these labels alone has nothing older to be careful of.
-_OWN_MODEL_RECIPE = {"learning_rate": 0.006, "keep": 1}
-_NOT_OPTIONS = ("model", "client_id", "gpus", "local_rank", MODEL_NAME)  # MONAI Label and its clients add these
-_PERCENT_A_REPORT = 4
-_STATUS = "training.json"
+logger = logging.getLogger(__name__)
+
+PROGRESS_FILE, OUTCOME_FILE, TRAINED_MODEL = "percent.txt", "outcome.json", "run/model.pt"
+LOG_FILE = "logs/training.log"
+_PROCESS = "monai_cylindrical.serving.training_process"
 
 
 @dataclass(frozen=True)
 class Options(Settings):
     """The fields of a training request, which docs/monai-label.md describes. 3D Slicer sends an empty number as 0."""
 
-    seconds: Annotated[int, between(0, 10**6)] = 0
+    seconds: Annotated[float, between(0, 10**6)] = 0
     max_epochs: Annotated[int, whole(0, 10**9)] = 0
     val_split: Annotated[float, between(0, 0.9)] = 0.2
     pretrained: Flag = True
     use_unlabelled: Flag = True
 
-    @classmethod
-    def of(cls, request: Mapping[str, Any]) -> "Options":
-        return build(cls, {name: value for name, value in request.items() if name not in _NOT_OPTIONS}, "training")
+
+class Training:
+    """One at a time.
+
+    Args:
+        has_labels: whether there is anything to learn from.
+        write_cases: writes what the labels teach into a folder, and gives the fields of the job that describe it.
+    """
+
+    def __init__(
+        self, app: AppFolder, has_labels: Callable[[], bool], write_cases: Callable[[Path], Mapping[str, Any]]
+    ) -> None:
+        self._app, self._has_labels, self._write_cases, self._models = app, has_labels, write_cases, Models(app)
+        self.models, self.go_back = self._models.listed, self._go_back
+        self._lock, self._stopping = threading.Lock(), threading.Event()
+        self._thread: threading.Thread | None = None
+        self._process: subprocess.Popen[bytes] | None = None
+        self._status: dict[str, Any] = {"state": "idle", "percent": 0, "served": False, "summary": ""}
+
+    @property
+    def is_running(self) -> bool:
+        return self._status["state"] == "running"
+
+    def status(self) -> dict[str, Any]:
+        """`state` is idle, running, done, stopped or failed. `served` says whether the last training's model is."""
+        return dict(self._status)
+
+    def start(self, options: Options | None = None) -> None:
+        with self._lock:
+            if self.is_running:
+                raise InputError("a training is running already: wait for it, or stop it")
+            if not self._has_labels():
+                raise InputError("there is nothing to train on: paint or submit a label first")
+            self._stopping.clear()
+            self._status = {"state": "running", "percent": 0, "served": False, "summary": "starting", "began": _now()}
+            self._thread = threading.Thread(target=self._run, args=[options or Options()], daemon=True)
+            self._thread.start()
+
+    def stop(self) -> None:
+        """What was learnt so far is still scored, and served if it is better."""
+        self._stopping.set()
+
+    def wait(self) -> dict[str, Any]:
+        """The status, once no training runs."""
+        if self._thread:
+            self._thread.join()
+        return self.status()
+
+    def close(self) -> None:
+        """End at once."""
+        self.stop()
+        if self._process:
+            self._process.kill()
+        self.wait()
+
+    def _go_back(self, model_id: str) -> None:
+        with self._lock:
+            if self.is_running:
+                raise InputError("a training is running: wait for it, or stop it")
+            self._models.go_back(model_id)
+
+    def _run(self, options: Options) -> None:
+        try:
+            with self._app.scratch() as folder:
+                outcome = self._train(options, folder)
+                if outcome.get("served"):
+                    self._models.serve(folder / TRAINED_MODEL)
+        except Exception as error:  # whatever it was, the status must not stay at "running"
+            outcome = {"summary": first_line(error), "failed": True}
+        failed = outcome.pop("failed", False)
+        state = "stopped" if self._stopping.is_set() else "failed" if failed else "done"
+        logger.log(logging.WARNING if failed else logging.INFO, "training %s: %s", state, outcome["summary"])
+        self._status = self._status | outcome | {"state": state, "percent": 0 if failed else 100, "ended": _now()}
+
+    def _train(self, options: Options, folder: Path) -> dict[str, Any]:
+        """The process stops when its input is closed, which also happens if this one is killed."""
+        log = self._app.path / LOG_FILE
+        log.parent.mkdir(exist_ok=True)
+        command = [sys.executable, "-P", "-m", _PROCESS, str(self._app.path), str(folder)]
+        with (
+            log.open("wb") as output,
+            subprocess.Popen(command, stdin=subprocess.PIPE, stdout=output, stderr=output) as process,
+        ):
+            self._process = process
+            assert process.stdin
+            job = {"options": asdict(options), **self._write_cases(folder)}  # while it imports its libraries
+            with suppress(BrokenPipeError):
+                process.stdin.write(json.dumps(job).encode() + b"\n")
+                process.stdin.flush()
+            while process.poll() is None and not self._stopping.wait(0.2):
+                with suppress(OSError, ValueError):
+                    percent = int((folder / PROGRESS_FILE).read_text())
+                    self._status = self._status | {"percent": percent, "summary": "training"}
+        if not (folder / OUTCOME_FILE).exists():
+            raise InputError(f"it ended early, with status {process.returncode}: see {log}")
+        return json.loads((folder / OUTCOME_FILE).read_bytes())
 
 
-def train_project(
-    project: Project, labelled: Sequence[Case], unlabelled: Sequence[Path], options: Options
-) -> dict[str, Any]:
-    """Replace the project's model by a better one, and give the final `status`. Cases may hold a `label_info`."""
-    report(project, 0)
-    try:
-        with TemporaryDirectory() as scratch:
-            trainer = _trainer(project, labelled, unlabelled, options, Path(scratch))
-            told = 0
-
-            @trainer.on(RunEvents.ADVANCED)
-            def tell() -> None:
-                nonlocal told
-                if (percent := min(int(100 * trainer.progress), 99)) >= told + _PERCENT_A_REPORT:
-                    report(project, told := percent)
-
-            trainer.run()
-    except InputError as error:
-        report(project, 0, error=str(error))
-        raise
-    dice = ModelFile.read(project.model_path).record.get("validation", {}).get("dice", 0)
-    report(project, 100, best_metric=dice, summary=trainer.selection.summary())
-    return status(project)
-
-
-def _trainer(
-    project: Project, labelled: Sequence[Case], unlabelled: Sequence[Path], options: Options, scratch: Path
-) -> PoleTrainer:
-    """By the bundle's own `train.yaml`, where the request leaves something open."""
-    cases, sparse = _explicit_cases(project, labelled, scratch)
-    # Rounded down, since one scan in two or three is too much of the labels to set aside.
-    train, val = split_patients(cases, int(options.val_split * len(cases) + 1e-9) / len(cases))
-    _, more = keep_patients_together(val, [{"image": path} for path in unlabelled if options.use_unlabelled])
-    start = project.model_path if options.pretrained and project.model_path.exists() else None
-    config = read_config([project.bundle / "configs" / "train.yaml"])
-    if start and project.began_without_model and isinstance(config["recipe"], dict):
-        config["recipe"] = _OWN_MODEL_RECIPE | config["recipe"]
-    if options.seconds or options.max_epochs:
-        config["minutes"], config["epochs"] = options.seconds / 60 or None, options.max_epochs or None
-    elif not config["minutes"] and not config["epochs"]:
-        config["minutes"] = DEFAULT_SECONDS / 60
-    return make_trainer(
-        train,
-        project.model_path.parent,
-        bundle=project.bundle,
-        config=config,
-        val_dir=val,
-        classes=project.classes,
-        unlabelled_dir=[case["image"] for case in more] or None,
-        labelling={"ignore": project.segments.not_an_organ if sparse else None, "empty_labels": "background"},
-        start_from=start,
-        overwrite=True,
-    )
-
-
-def status(project: Project) -> dict[str, Any]:
-    """Of the training that runs or that ran last."""
-    with suppress(FileNotFoundError):
-        return json.loads((project.folder / _STATUS).read_bytes())
-    return {}
-
-
-def report(project: Project, percent: int, **more: Any) -> None:
-    """Set the `status`. Clients draw a progress bar from its epochs, and show `best_metric` as the model's Dice."""
-    dice = {name: value for name, value in status(project).items() if name == "best_metric"}
-    with atomic_path(project.folder / _STATUS) as partial:
-        partial.write_text(json.dumps({"epoch": percent, "total_epochs": 100} | dice | more))
-
-
-def _explicit_cases(project: Project, labelled: Sequence[Case], folder: Path) -> tuple[list[Case], bool]:
-    """The cases with labels from `mark_unlabelled`, written to `folder`, and whether any voxel is unlabelled."""
-    if not labelled:
-        raise InputError("there is nothing to train on: submit a label first")
-    cases, sparse, segments = [], False, project.segments
-    for number, case in enumerate(labelled):
-        scan = read_scan(case["image"], project.modality)
-        labels = segments.read(Path(case["label"]), case.get("label_info"), scan)
-        labels = mark_unlabelled(labels, segments, project.settings.labelling())
-        path = folder / str(number) / f"{Path(case['label']).name}.nii.gz"
-        write_label_map(path, labels, scan)
-        cases.append({"image": case["image"], "label": path})
-        sparse |= segments.not_an_organ in label_ids(labels)
-    return cases, sparse
+def _now() -> str:
+    return datetime.now().isoformat(" ", "seconds")

@@ -1,60 +1,127 @@
-import shutil
+import csv
+import json
+import zipfile
 
+import nibabel as nib
+import numpy as np
 import pytest
+import SimpleITK as sitk
 
-from monai_cylindrical import InputError, pack
-from monai_cylindrical.datasets.labelling import Labelling
-from monai_cylindrical.model_file.shipped import shipped_bundle
-from monai_cylindrical.serving.predictions import Predictions
-from monai_cylindrical.serving.project import Project, check_folder, start_project
+from monai_cylindrical import InputError
+from monai_cylindrical.serving.exports import export_labels, export_table
+from tests.stand_in import blocks, save_blocks
 
-
-def test_the_app_gets_a_copy_and_keeps_what_that_has_learnt(tmp_path, tiny_model_path):
-    model = start_project(tmp_path).model_path
-    assert not model.samefile(shipped_bundle() / "models" / "model.pt")
-    shutil.copy(tiny_model_path, model)
-    start_project(tmp_path)
-    assert model.read_bytes() == tiny_model_path.read_bytes()
+SCAN, BLOCKS = blocks()
+CORNER = np.s_[0:2, 0:2, 0:1]
 
 
-def test_an_app_that_began_otherwise_is_not_served_in_place_of_what_was_asked_for(tmp_path, tiny_model_path):
-    pack(tiny_model_path, tmp_path / "mine")
-    (app := tmp_path / "app").mkdir()
-    for _ in range(2):
-        assert start_project(app, classes="liver").began_without_model
-    for other in ({"classes": "spleen"}, {"model": tmp_path / "mine"}, {"model": tiny_model_path}):
-        with pytest.raises(InputError, match="choose a new --app"):
-            start_project(app, **other)
-    with pytest.raises(InputError, match="holds other files"):
-        check_folder(tmp_path)
+def states(project):
+    project.labelled()
+    return {row.name: row.state for row in project.overview()}
 
 
-def test_a_model_is_not_served_under_other_names(tmp_path, tiny_model_path):
-    project = start_project(tmp_path, classes="right kidney, left kidney")
-    project.model_path.parent.mkdir()
-    shutil.copy(tiny_model_path, project.model_path)
-    with pytest.raises(InputError, match="does not name its model's classes"):
-        Predictions(project).model()
+def paint_corner(project, name, value=1):
+    project.label(name).paint(CORNER, np.full((2, 2, 1), value, np.uint8))
 
 
-def test_a_name_that_clients_use_otherwise_is_refused_and_leaves_nothing(tmp_path):
-    with pytest.raises(InputError, match="cannot be named 'label'"):
-        start_project(tmp_path, classes="liver, label")
-    assert not any(tmp_path.iterdir())
+def test_a_label_stays_with_its_patient_when_files_are_renamed_converted_or_replaced(start, tmp_path):
+    start(classes="left kidney, right kidney").submit("a", BLOCKS)
+    scans = tmp_path / "scans"
+    sitk.WriteImage(sitk.DICOMOrient(sitk.ReadImage(scans / "a.nii", sitk.sitkFloat32), "LPI"), scans / "moved.nrrd")
+    save_blocks(scans / "a.nii", seed=9)
+    (tmp_path / "app/keys.json").write_text('{"cut')
+    project = start()
+    assert states(project) == {"a": "new", "b": "new", "c": "new", "moved": "done"}
+    assert np.array_equal(project.label("moved").shown() == 1, project.scan("moved").voxels == 200)
+    assert not project.label("a").shown().any()
 
 
-def test_the_modality_is_the_bundles_and_another_is_refused(tmp_path):
-    with pytest.raises(InputError, match="is for CT, not MR"):
-        start_project(tmp_path, modality="MR")
-    start_project(tmp_path, classes="liver", modality="MR")
-    assert start_project(tmp_path, classes="liver").modality == "MR"
+def test_a_damaged_label_stops_nothing_but_its_own_scan(start, tmp_path):
+    project = start(classes="liver")
+    for name in "ab":
+        paint_corner(project, name)
+    (edit,) = tmp_path.glob("app/labels/a-*/*.edit.gz")
+    edit.write_bytes(edit.read_bytes()[:30])
+    project = start()
+    assert states(project) == {"a": "refused", "b": "started", "c": "new"}
+    with pytest.raises(InputError, match=r"000001\.edit\.gz cannot be read"):
+        project.label("a")
 
 
-def test_settings_are_remembered_and_a_bad_one_changes_nothing(tmp_path):
-    assert start_project(tmp_path, classes="liver").settings.labelling() is None
-    start_project(tmp_path, labelled_slices_only=True).save_settings()
-    start_project(tmp_path, labelled_slices_only=None, ignore=9).save_settings()
-    for bad, message in (({"ignore": 1}, "is a class's"), ({"scribbled_background": 8}, "not both")):
+def test_scans_that_are_added_appear_and_the_projects_own_files_do_not(start, tmp_path):
+    project = start("scans/project", classes="liver")
+    project.submit("a", BLOCKS == 1)
+    save_blocks(tmp_path / "scans/more/d.nii.gz")
+    assert list(states(project)) == ["a", "b", "c", "d"]
+
+
+def test_a_prediction_and_clicks_never_overwrite_the_persons_voxels(project):
+    project.label("a").paint(np.s_[6:8, 8:9, 4:5], np.array([[[2]], [[project.not_an_organ]]], np.uint8))
+    expected = BLOCKS.copy()
+    expected[6:8, 8, 4] = 2, 0
+    assert np.array_equal(project.segment("a").shown(), expected)
+    label = project.click("a", [(0, 30, 12, 9)])
+    assert label.clicked[30, 12, 9] and not label.shown()[30, 12, 9]
+    assert np.array_equal(label.clicked != 0, label.model != BLOCKS)
+    assert not project.segment("a").shown()[30, 12, 9]
+    assert np.array_equal(project.click("a", []).shown(), expected)
+
+
+def test_classes_are_added_and_renamed_while_it_runs(project, start):
+    project.segment("a")
+    assert project.add_class("liver") == 3
+    paint_corner(project, "a", 3)
+    with pytest.raises(InputError, match="has not learnt liver yet"):
+        project.click("a", [(3, 1, 1, 1)])
+    for label, name in ((1, "kidney"), (3, "left kidney"), (2, "liver")):
+        project.rename_class(label, name)
+    for name, message in (("Liver", "already"), ("roi", "another meaning"), (" ", "needs a name")):
         with pytest.raises(InputError, match=message):
-            start_project(tmp_path, **bad)
-    assert Project(tmp_path).settings.labelling() == Labelling(ignore=9, labelled_slices_only=True)
+            project.add_class(name)
+    project = start(classes="left kidney, right kidney")
+    assert project.classes == {1: "kidney", 2: "liver", 3: "left kidney"}
+    assert project.label("a").state.voxels == {1: 150, 2: 288, 3: 4}
+    assert np.array_equal(project.segment("b").shown(), blocks(1)[1])
+    with pytest.raises(InputError, match="erase it first"):
+        project.remove_class(3)
+    paint_corner(project, "a", 0)
+    project.remove_class(3)
+    assert project.add_class("spleen") == 4
+
+
+def test_a_newcomer_names_their_own_structure_without_options(start):
+    project = start()
+    project.label("a").propose(BLOCKS)
+    project.begin_with(None)
+    assert (project.classes, project.has_model) == ({}, False)
+    project = start()
+    assert project.add_class("spleen") == 1
+    assert not project.label("a").shown().any()
+    project.begin_with("abdomen")
+    assert "pancreas" in start(model="abdomen").classes.values()
+    paint_corner(project := start(), "a")
+    with pytest.raises(InputError, match="labels or models of its own"):
+        project.begin_with(None)
+
+
+def test_a_scan_with_its_sides_swapped_cannot_be_done(project):
+    project.label("a").propose(np.choose(BLOCKS, [0, 2, 1]))
+    with pytest.raises(InputError, match="wrong sides"):
+        project.set_done("a", True)
+
+
+def test_exports_hold_what_is_shown(project, tmp_path):
+    project.segment("a")
+    project.set_done("a", True)
+    paint_corner(project, "b", 2)
+    project.rename_class(1, "=left kidney")
+    export_labels(project, tmp_path / "labels.zip")
+    with zipfile.ZipFile(tmp_path / "labels.zip") as archive:
+        assert archive.namelist() == ["labels/a.nii.gz", "unfinished/b.nii.gz", "dataset.json"]
+        assert json.loads(archive.read("dataset.json"))["labels"]["1"] == "=left kidney"
+        image = nib.load(archive.extract("labels/a.nii.gz", tmp_path))
+    assert np.array_equal(image.dataobj, BLOCKS) and np.array_equal(image.affine, SCAN.ras_from_ijk)
+    export_table(project, tmp_path / "table.csv")
+    rows = list(csv.reader((tmp_path / "table.csv").read_text().splitlines()))
+    assert rows[1] == ["a", "done", "1", "'=left kidney", "43.2"]
+    assert rows[4] == ["b", "started", "2", "right kidney", "1.152"]

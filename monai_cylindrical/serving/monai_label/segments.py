@@ -10,24 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from monai_cylindrical.classes import UNLABELLED, Classes, class_id
 from monai_cylindrical.datasets.labels import label_ids, read_labels, renumber
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.io.nrrd import segment_names
 from monai_cylindrical.scan import Scan
+from monai_cylindrical.serving.class_list import ClassList
 from monai_cylindrical.settings import unknown
 
-NOT_AN_ORGAN = "not an organ"  # 3D Slicer drops a segment named "background" when it submits
-IGNORE = "ignore"
 RAW = ".raw"  # the suffix of a label that is bare voxels in the scan's order, as OHIF sends it
-CLICK_FIELDS = ("image", "model", "label", "foreground", "background", "roi", "session", "description", "slice")
-"""A request holds each organ's clicks under its name, beside these."""
-
-
-def check_names(classes: Classes) -> None:
-    for name in classes.values():
-        if name.casefold() in (NOT_AN_ORGAN, IGNORE, *CLICK_FIELDS):
-            raise InputError(f"a class cannot be named {name!r}, which has another meaning in MONAI Label")
 
 
 class Segments:
@@ -35,15 +25,12 @@ class Segments:
 
     Attributes:
         names: by the id that a stored label has for them, in the order in which clients list them.
-        not_an_organ: the id of what was painted or clicked as background.
     """
 
-    def __init__(self, classes: Classes, ignore: int | None = None, not_an_organ: int | None = None) -> None:
-        if taken := {ignore, not_an_organ} & set(classes):
-            raise InputError(f"the id {taken.pop()} is a class's: choose another for sparse labels")
-        self.classes, self._ids_are_positions = classes, max(classes) == len(classes)
-        self.not_an_organ = not_an_organ or max(set(range(1, UNLABELLED)) - {*classes, ignore})
-        self.names = classes | {self.not_an_organ: NOT_AN_ORGAN} | ({ignore: IGNORE} if ignore else {})
+    def __init__(self, class_list: ClassList) -> None:
+        self._class_list, self.not_an_organ = class_list, class_list.not_an_organ
+        self.classes, self.names = class_list.classes, class_list.names
+        self._ids_are_positions = max(self.classes, default=0) == len(self.classes)
 
     @property
     def positions(self) -> dict[str, int]:
@@ -57,7 +44,7 @@ class Segments:
 
     def find(self, name: object) -> int | None:
         """The id that a name means, so that `kidney_left` finds 'Left kidney'."""
-        return self.not_an_organ if name == "background" else class_id(str(name), self.names)
+        return self.not_an_organ if name == "background" else self._class_list.find(str(name))
 
     def organ(self, name: object) -> int:
         """The id of the class that a name means."""
@@ -66,22 +53,17 @@ class Segments:
         return label
 
     def read(self, path: Path, label_info: Any, scan: Scan) -> np.ndarray:
-        """A label file in our ids, on the scan's grid. Without any names, it is taken to hold our ids already."""
+        """A label file in our ids, on the scan's grid. It needs no names where ids and positions are the same."""
         if not label_info and not segment_names(path):
+            if not self._ids_are_positions:
+                example = [{"name": name, "id": position} for name, position in self.positions.items()]
+                raise InputError(f"its numbers could be ids or positions, so send a label_info such as {example}")
             return read_numbers(path, self.names, scan)
         labels, names = read_named(path, label_info, scan)
         ids = {number: self.find(names[number]) for number in label_ids(labels)}
         if strangers := [names[number] for number, label in ids.items() if label is None]:
-            problem = unknown("segment", strangers[0], list(self.names.values()))
-            raise InputError(f"{path}: {problem} (rename it or delete it)")
+            raise InputError(f"{unknown('segment', strangers[0], list(self.names.values()))} (rename it or delete it)")
         return renumber(labels, {number: label for number, label in ids.items() if label})
-
-    def read_submitted(self, path: Path, label_info: Any, scan: Scan) -> np.ndarray:
-        """`read`, for a file whose numbers could also be the positions that a result has."""
-        if not label_info and not segment_names(path) and not self._ids_are_positions:
-            example = [{"name": name, "id": position} for name, position in self.positions.items()]
-            raise InputError(f"{path}: its numbers could be ids or positions, so send a label_info such as {example}")
-        return self.read(path, label_info, scan)
 
 
 def read_named(path: Path, label_info: Any, scan: Scan) -> tuple[np.ndarray, dict[int, str]]:

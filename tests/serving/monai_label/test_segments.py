@@ -9,17 +9,18 @@ from hypothesis import strategies as st
 from monai_cylindrical import InputError
 from monai_cylindrical.io.seg_nrrd import write_seg_nrrd
 from monai_cylindrical.io.write import write_label_map
-from monai_cylindrical.serving.segments import Segments
+from monai_cylindrical.serving.class_list import ClassList
+from monai_cylindrical.serving.monai_label.segments import Segments
 from tests.stand_in import blocks, prediction_of
 
 SCAN, BLOCKS = blocks()
-SEGMENTS = Segments({2: "spleen", 3: "liver"})
+SEGMENTS = Segments(ClassList(Path("never written"), {2: "spleen", 3: "liver"}))
 
 
 def submitted(labels, label_info):
     with TemporaryDirectory() as folder:
         write_label_map(path := Path(folder, "label.nii"), labels, SCAN)
-        return SEGMENTS.read_submitted(path, label_info, SCAN)
+        return SEGMENTS.read(path, label_info, SCAN)
 
 
 def test_a_result_is_numbered_by_position():
@@ -38,7 +39,7 @@ def test_slicers_segments_are_matched_by_name_in_any_order(names, spleen_deleted
 
 def test_a_segmentation_file_is_read_by_its_own_names(tmp_path):
     write_seg_nrrd(tmp_path / "a.seg.nrrd", prediction_of(BLOCKS, {1: "liver", 2: "background"}), SCAN)
-    labels = SEGMENTS.read_submitted(tmp_path / "a.seg.nrrd", [{"name": "liver", "idx": 1}], SCAN)
+    labels = SEGMENTS.read(tmp_path / "a.seg.nrrd", [{"name": "liver", "idx": 1}], SCAN)
     assert np.array_equal(labels, np.choose(BLOCKS, [0, 3, SEGMENTS.not_an_organ]))
 
 

@@ -1,1 +1,0 @@
-"""Our MONAI Label app: its tasks, its datastore and its web application."""

@@ -1,0 +1,1 @@
+"""MONAI Label's protocol, as 3D Slicer and OHIF speak it."""

@@ -1,0 +1,126 @@
+"""The process that `Training` starts. It leaves a model and the outcome in a folder of its own."""
+
+import json
+import logging
+import os
+import shutil
+import sys
+import threading
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from monai_cylindrical.batch.segmenter import Segmenter
+from monai_cylindrical.bundle_support.configs import read_config
+from monai_cylindrical.bundle_support.loading import load_segmenter
+from monai_cylindrical.bundle_support.packing import copy_bundle
+from monai_cylindrical.bundle_support.training import make_trainer
+from monai_cylindrical.datasets.patients import keep_patients_together, split_patients
+from monai_cylindrical.errors import InputError, cause_of, first_line
+from monai_cylindrical.io.read import read_scan
+from monai_cylindrical.model_file.file import ModelFile
+from monai_cylindrical.serving.app_folder import AppFolder
+from monai_cylindrical.serving.models import under_present_names
+from monai_cylindrical.serving.training import OUTCOME_FILE, PROGRESS_FILE, TRAINED_MODEL, Options
+from monai_cylindrical.training.trainer import PoleTrainer, RunEvents
+
+DEFAULT_SECONDS = 15
+# A model that has learnt from these labels alone has nothing older to be careful of.
+_OWN_MODEL_RECIPE = {"learning_rate": 0.006, "keep": 1}
+
+
+def train(app: AppFolder, job: Mapping[str, Any], folder: Path, stopping: threading.Event) -> dict[str, Any]:
+    """Whether the model in the folder is to be served, and the words for how it went."""
+    trainer = _trainer(app, job, folder)
+
+    @trainer.on(RunEvents.ADVANCED)
+    def advance() -> None:
+        (folder / PROGRESS_FILE).write_text(str(min(int(100 * trainer.progress), 99)))
+        if stopping.is_set():
+            trainer.stop()
+
+    trainer.run()
+    if not trainer.selection.improved:
+        return {"served": False, "summary": f"the model in use stays: {trainer.selection.summary()}"}
+    if app.model_path.exists() and not _was_compared(app, job, folder):
+        copy_bundle(candidate := folder / "candidate", source=app.bundle)
+        shutil.copyfile(folder / TRAINED_MODEL, candidate / "models" / "model.pt")
+        old, new = _mean_dice([load_segmenter(bundle, None) for bundle in (app.bundle, candidate)], job)
+        if new < old:
+            words = f"the model in use stays: on the same labels it has a Dice of {old:.3f}, and the new one {new:.3f}"
+            return {"served": False, "summary": words}
+    return {"served": True, "summary": trainer.selection.summary()}
+
+
+def _was_compared(app: AppFolder, job: Mapping[str, Any], folder: Path) -> bool:
+    """The trainer scores the model that it starts from only if that has the same classes."""
+    served, new = (ModelFile.read(path).description.classes for path in (app.model_path, folder / TRAINED_MODEL))
+    return job["options"]["pretrained"] and served.keys() == new.keys()
+
+
+def _mean_dice(models: Sequence[Segmenter], job: Mapping[str, Any]) -> list[float]:
+    """Each model's, over the classes that each label holds, on the voxels that somebody looked at."""
+    scores = []
+    for case in job["cases"]:
+        scan, truth = read_scan(case["image"], models[0].modality), read_scan(case["label"], None).voxels
+        seen = truth != job["unseen"]
+        found, truth = [model.predict(scan).labels[seen] for model in models], truth[seen]
+        for label in np.unique(truth[truth != 0]):
+            own = truth == label
+            scores.append([2 * np.sum(each[own] == label) / (own.sum() + np.sum(each == label)) for each in found])
+    return np.mean(scores, axis=0).tolist()
+
+
+def _trainer(app: AppFolder, job: Mapping[str, Any], folder: Path) -> PoleTrainer:
+    """By the bundle's own `train.yaml`, where the request leaves something open."""
+    options, cases = Options(**job["options"]), job["cases"]
+    # Rounded down, since one scan in two or three is too much of the labels to set aside.
+    train, val = split_patients(cases, int(options.val_split * len(cases) + 1e-9) / len(cases))
+    _, more = keep_patients_together(val, [{"image": path} for path in job["unlabelled"] if options.use_unlabelled])
+    start = None
+    if options.pretrained and app.model_path.exists():
+        under_present_names(ModelFile.read(app.model_path), app.class_list).save(start := folder / "start.pt")
+    config = read_config([app.bundle / "configs" / "train.yaml"])
+    if start and app.began_without_model and isinstance(config["recipe"], dict):
+        config["recipe"] = _OWN_MODEL_RECIPE | config["recipe"]
+    if options.seconds or options.max_epochs:
+        config["minutes"], config["epochs"] = options.seconds / 60 or None, options.max_epochs or None
+    elif not config["minutes"] and not config["epochs"]:
+        config["minutes"] = DEFAULT_SECONDS / 60
+    return make_trainer(
+        train,
+        (folder / TRAINED_MODEL).parent,
+        bundle=app.bundle,
+        config=config,
+        val_dir=val,
+        classes={int(label): name for label, name in job["classes"].items()},
+        unlabelled_dir=[case["image"] for case in more] or None,
+        labelling={"ignore": job["unseen"], "labelled_slices_only": False, "empty_labels": "background"},
+        start_from=start,
+    )
+
+
+def _main(app: Path, folder: Path) -> None:
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
+    if not (line := sys.stdin.buffer.readline()):
+        return
+    stopping = threading.Event()
+
+    def watch_input() -> None:
+        os.read(sys.stdin.fileno(), 1)
+        stopping.set()
+
+    threading.Thread(target=watch_input, daemon=True).start()
+    try:
+        outcome = train(AppFolder(app), json.loads(line), folder, stopping)
+    except Exception as error:
+        logging.exception("training failed")
+        cause = cause_of(error)
+        outcome = {"failed": True, "summary": str(cause) if isinstance(cause, InputError) else first_line(cause)}
+    (folder / OUTCOME_FILE).write_text(json.dumps(outcome))
+
+
+if __name__ == "__main__":
+    _main(*map(Path, sys.argv[1:]))
