@@ -1,6 +1,7 @@
 """Classes: the ids in a label map and their names."""
 
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any, Literal
@@ -49,6 +50,7 @@ def split_side(name: str) -> tuple[str, Side | None]:
     >>> split_side("Left kidney"), split_side("kidney_R"), split_side("liver")
     (('kidney', 'left'), ('kidney', 'right'), ('liver', None))
     """
+    name = unicodedata.normalize("NFKC", name)
     words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=^[LR])(?=[A-Z][a-z]{2})", " ", name).casefold())
     words = [part for word in words for part in _JOINED_SIDE.split(word) if part]
     sides = {_SIDES[word] for word in words if word in _SIDES}

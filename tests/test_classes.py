@@ -1,6 +1,6 @@
 import pytest
 
-from monai_cylindrical.classes import parse_classes, split_side, twins
+from monai_cylindrical.classes import class_id, parse_classes, split_side, twins
 from monai_cylindrical.errors import InputError
 
 
@@ -35,3 +35,8 @@ def test_a_side_is_found_only_where_one_is_meant(name, side):
 
 def test_twins_are_left_and_right_of_the_same_structure():
     assert twins({1: "kidney_R", 2: "left lung", 5: "Left kidney", 6: "liver"}) == [(5, 1)]
+
+
+@pytest.mark.parametrize(("one", "other"), [("gall bladder", "Gallbladder"), ("re\u0301nal L", "left r\xe9nal")])
+def test_two_spellings_are_one_class(one, other):
+    assert class_id(one, {1: "liver", 2: other}) == 2

@@ -5,7 +5,7 @@ What it says of classes, cases and modality takes effect or is refused. Keys mat
 
 import json
 import re
-from contextlib import suppress
+import unicodedata
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -64,7 +64,8 @@ def find_description(folder: Path) -> Path | None:
 
 def read_description(path: Path) -> Description:
     with naming(path):
-        content = _known(written := _read_json(path), _KEYS)
+        written = {"training": read} if isinstance(read := _read_json(path), list) else read
+        content = _known(written, _KEYS)
         unread = _OF_CASES if "labels" in content else f"{_OF_CASES}|{_OF_CLASSES}"
         for key, value in written.items():
             if key.strip().lower() not in _KEYS and value and re.search(unread, json.dumps({key: value}).lower()):
@@ -88,14 +89,20 @@ def read_description(path: Path) -> Description:
 
 def _describes(file: Path) -> bool:
     """Other JSON files, such as a scan's sidecar, lie in data sets too."""
-    with suppress(InputError, OSError):
-        known = _known(_read_json(file), _KEYS)
-        if any(isinstance(known.get(key), list | dict) for key in ("labels", *PARTS)):
-            return True
-    return bool(re.match(r"(?i)data(?:set(?!_description|_fingerprint)|list)", file.name))  # not BIDS's or nnU-Net's
+    if re.match(r"(?i)data(?:set(?!_description|_fingerprint)|list)", file.name):  # not BIDS's or nnU-Net's
+        return True
+    try:
+        content = _read_json(file)
+    except InputError:
+        with file.open("rb") as broken:
+            return bool(re.search(rb'(?i)"(?:labels|train(?:ing)?)"', broken.read(2**20)))
+    if isinstance(content, list):
+        return any(isinstance(entry, dict) and "image" in map(str.lower, entry) for entry in content)
+    keys = (_KEYS.get(key.strip().lower()) for key, value in content.items() if isinstance(value, list | dict))
+    return any(key not in (None, "modality") for key in keys)
 
 
-def _read_json(path: Path) -> dict[str, Any]:
+def _read_json(path: Path) -> dict[str, Any] | list[Any]:
     if path.stat().st_size > _MOST_BYTES:
         raise InputError("not a datalist: it is larger than 64 MB")
     try:
@@ -104,7 +111,7 @@ def _read_json(path: Path) -> dict[str, Any]:
         raise InputError(f"not a datalist in JSON: {error}") from None
     if not isinstance(content, list | dict):
         raise InputError("not a datalist: expected a 'training' list of images and labels")
-    return {"training": content} if isinstance(content, list) else content
+    return content
 
 
 def _each_key_once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -147,7 +154,9 @@ def _classes(labels: Any) -> tuple[Classes, int | None]:
     """
     if isinstance(labels, list):
         pairs = list(enumerate(labels, start=0 if name_key(str(labels[0]))[0] in _BACKGROUND else 1))
-    elif isinstance(labels, dict) and all(key.strip().isdecimal() for key in labels):
+    elif isinstance(labels, dict) and any(key.strip().isdecimal() for key in labels):
+        if others := [key for key in labels if not key.strip().isdecimal()]:
+            raise InputError(f"labels: expected an id as each key, but got {others[0]!r}")
         pairs = [(int(key), name) for key, name in labels.items()]
     elif isinstance(labels, dict):
         pairs = [(_id_of(name, value), name) for name, value in labels.items()]
@@ -155,11 +164,14 @@ def _classes(labels: Any) -> tuple[Classes, int | None]:
         raise InputError(f"labels: expected names by id, ids by name or a list of names, but got {labels!r:.200}")
     if len(dict(pairs)) < len(pairs) or not all(isinstance(name, str) for _, name in pairs):
         raise InputError(f"labels: each needs a name and an id of its own, but got {labels!r:.200}")
+    pairs = [(label, " ".join(unicodedata.normalize("NFC", name).split())) for label, name in pairs]
     for label, name in pairs:
+        if any(unicodedata.category(letter) == "Cc" for letter in name):
+            raise InputError(f"labels: {name!r} holds a control character: remove it")
         if name_key(name)[0] not in _BACKGROUND if label == 0 else name_key(name)[0] == "background":
             raise InputError(f"labels: id 0 must be the background and no other may, but {name!r} has id {label}")
     ignore = next((label for label, name in pairs if name_key(name)[0] == "ignore"), None)
-    return parse_classes({label: " ".join(name.split()) for label, name in pairs if label not in (0, ignore)}), ignore
+    return parse_classes({label: name for label, name in pairs if label not in (0, ignore)}), ignore
 
 
 def _id_of(name: str, value: Any) -> int:

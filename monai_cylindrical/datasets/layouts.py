@@ -26,7 +26,9 @@ Source = str | Path | Sequence[Case]
 _IMAGES = re.compile(r"images?|imgs?|scans|volumes")
 _LABELS = ("labels", "label", "masks", "mask", "segmentations")
 _PARTS_OF_IMAGES = PARTS | {"": "training", "tr": "training", "va": "validation", "ts": "test"}  # as in imagesTs
-_NAMES_FILE = re.compile(r"(?i)(?:dataset|(?:.*[-_ ])?(?:label|class).*)\.(?:json|ya?ml|txt|csv|tsv|ctbl|label|xml)")
+_NAMES_FILE = re.compile(
+    r"(?i)(?:dataset|(?:.*[-_ ])?(?:label|class|names).*)\.(?:json|ya?ml|txt|csv|tsv|ctbl|label|xml)"
+)
 _NO_CLASS = ("", "background", "ignore")
 
 

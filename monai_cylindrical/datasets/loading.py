@@ -73,7 +73,8 @@ def load_cases(
     if all_classes and (readable := [summaries[name] for name in map(case_name, train) if name in summaries]):
         which = "training label" if len(readable) == len(train) else "usable training label"
         held = set().union(*(summary.ids for summary in readable))
-        problems += [f"no {which} holds class {label}, {classes[label]!r}" for label in classes if label not in held]
+        lacking = (f"class {label}, {name!r}" for label, name in classes.items() if label not in held)
+        problems += [f"no {which} holds {each}: label it, or pass classes without it" for each in lacking]
     if problems:
         raise InputError("\n".join(dict.fromkeys(problems)))
     return loaded[: len(train)], loaded[len(train) :]

@@ -3,12 +3,16 @@
 from collections.abc import Mapping
 
 import numpy as np
-from nibabel.affines import from_matvec
+from nibabel.affines import apply_affine
 
 from monai_cylindrical.classes import Classes, split_side, twins
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.scan import Box, Scan, bounding_box
 
+Findings = dict[tuple[int, ...], str]
+"""What is wrong, by the ids concerned."""
+
+_SAMPLES = 2000
 _MARGIN_MM = 40  # how far past the midline a structure without a twin must lie to count as misplaced
 _MIN_BODY_WIDTH_MM = 200  # less than this in view says nothing of where the midline is
 _WHOLE_BODY_WIDTH_MM = 260  # this much in view says enough, even if the scan was cropped to the skin or has arms in it
@@ -19,40 +23,38 @@ _PARTS_APART_MM = 80  # or from each other, where the midline is not known
 
 def check_sides(scan: Scan, labels: np.ndarray, classes: Classes) -> None:
     """Refuse a label map with a class on the wrong side for its name, or on both sides."""
-    drawn = bounding_box(labels)
-    boxes = {}
-    for label, name in classes.items():
-        if drawn and split_side(name)[1] and (box := bounding_box(labels[drawn] == label)):
-            i, j, k = (slice(a.start + b.start, a.start + b.stop) for a, b in zip(drawn, box, strict=True))
-            boxes[label] = i, j, k
-    for label, box in boxes.items():
-        if _on_both_sides(scan, labels[box] == label, box):
+    boxes = dict.fromkeys(classes, box) if (box := bounding_box(labels)) else {}
+    places_mm = _places_mm(scan, labels, classes, boxes)
+    for label, right_mm in places_mm.items():
+        if _on_both_sides(scan, right_mm):
             raise InputError(f"{classes[label]!r} ({label}) lies on both sides of the patient, in two separate parts")
-    if wrong := wrong_sides(scan, labels, classes, boxes):
-        raise InputError(
-            f"left and right are on the wrong sides, or the ids are of other classes: {'; '.join(wrong.values())}"
-        )
+    if wrong := "; ".join(_misplaced(scan, classes, places_mm).values()):
+        raise InputError(f"left and right are on the wrong sides, or the ids are of other classes: {wrong}")
 
 
-def wrong_sides(
-    scan: Scan, labels: np.ndarray, classes: Classes, boxes: Mapping[int, Box] | None = None
-) -> dict[tuple[int, ...], str]:
+def wrong_sides(scan: Scan, labels: np.ndarray, classes: Classes, boxes: Mapping[int, Box]) -> Findings:
     """Compare each left structure with its right twin, or with the body's midline where the twin is absent.
 
-    The findings are by the ids concerned. `boxes`, if given, holds each class that is present.
+    `boxes` holds each class that is present.
     """
-    sides = {label: side for label, name in classes.items() if (side := split_side(name)[1])}
-    whole = tuple(slice(0, count) for count in labels.shape)
-    places = {label: whole if boxes is None else boxes[label] for label in sides if boxes is None or label in boxes}
-    found = {
-        label: _centre_mm(
-            labels[box] == label, scan.ras_from_ijk @ from_matvec(np.eye(3), [edge.start or 0 for edge in box])
-        )
-        for label, box in places.items()
-    }
-    right_mm = {label: centre for label, centre in found.items() if centre is not None}
+    return _misplaced(scan, classes, _places_mm(scan, labels, classes, boxes))
+
+
+def _places_mm(scan: Scan, labels: np.ndarray, classes: Classes, boxes: Mapping[int, Box]) -> dict[int, np.ndarray]:
+    """For each class with a side in its name, how far to the patient's right a sample of its voxels lies."""
+    places_mm = {}
+    for label, box in boxes.items():
+        if split_side(classes[label])[1] and len(where := np.flatnonzero(label == labels[box].T)):
+            kji = np.unravel_index(np.random.default_rng(0).choice(where, _SAMPLES), labels[box].T.shape)
+            ijk = np.column_stack(kji[::-1]) + [axis.start or 0 for axis in box]
+            places_mm[label] = apply_affine(scan.ras_from_ijk, ijk)[:, 0]
+    return places_mm
+
+
+def _misplaced(scan: Scan, classes: Classes, places_mm: Mapping[int, np.ndarray]) -> Findings:
+    right_mm = {label: float(each.mean()) for label, each in places_mm.items()}
     pairs = [(left, right) for left, right in twins(classes) if left in right_mm and right in right_mm]
-    wrong: dict[tuple[int, ...], str] = {}
+    wrong: Findings = {}
     for left, right in pairs:
         if (past_mm := right_mm[left] - right_mm[right]) > 0:
             where = f"{past_mm:.0f} mm to the patient's right of {classes[right]!r} ({right})"
@@ -60,17 +62,14 @@ def wrong_sides(
     single = sorted(set(right_mm).difference(*pairs))
     if single and (midline_mm := _midline_mm(scan)) is not None:
         for label in single:
-            past_mm = (right_mm[label] - midline_mm) * (1 if sides[label] == "left" else -1)
+            past_mm = (right_mm[label] - midline_mm) * (1 if split_side(classes[label])[1] == "left" else -1)
             if past_mm > _MARGIN_MM:
                 wrong[label,] = f"{classes[label]!r} ({label}) lies {past_mm:.0f} mm to the other side of the midline"
     return wrong
 
 
-def _on_both_sides(scan: Scan, mask: np.ndarray, box: Box) -> bool:
-    """Whether a mask is in two parts, one left and one right, with next to nothing between them."""
-    where = np.flatnonzero(mask)
-    ijk = np.column_stack(np.unravel_index(np.random.default_rng(0).choice(where, 2000), mask.shape))
-    right_mm = np.add(ijk, [axis.start for axis in box]) @ scan.ras_from_ijk[0, :3] + scan.ras_from_ijk[0, 3]
+def _on_both_sides(scan: Scan, right_mm: np.ndarray) -> bool:
+    """Whether a class is in two parts, one left and one right, with next to nothing between them."""
     cut_mm = np.quantile(right_mm, [_SMALLEST_PART / 2, 1 - _SMALLEST_PART / 2]).mean()
     parts = [right_mm[right_mm < cut_mm], right_mm[right_mm >= cut_mm]]
     if min(map(len, parts)) < _SMALLEST_PART * len(right_mm):
@@ -81,15 +80,6 @@ def _on_both_sides(scan: Scan, mask: np.ndarray, box: Box) -> bool:
     if (midline_mm := _midline_mm(scan)) is None:
         return bool(high_mm - low_mm > _PARTS_APART_MM)
     return bool(low_mm + _PART_MARGIN_MM < midline_mm < high_mm - _PART_MARGIN_MM)
-
-
-def _centre_mm(mask: np.ndarray, ras_from_ijk: np.ndarray) -> float | None:
-    """How far to the patient's right a mask's centre of mass is."""
-    if (box := bounding_box(mask)) is None:
-        return None
-    counts = (np.count_nonzero(mask[box], axis=others) for others in ((1, 2), (0, 2), (0, 1)))
-    ijk = [np.average(np.arange(axis.start, axis.stop), weights=n) for axis, n in zip(box, counts, strict=True)]
-    return float(ras_from_ijk[0] @ [*ijk, 1])
 
 
 def _midline_mm(scan: Scan) -> float | None:

@@ -57,6 +57,8 @@ def test_names_are_found_in_each_form_and_file(data, content, name):
         ({"labels": {"liver": 1, "spleen": [1]}}, "an id of its own"),
         ({"labels": {"liver": "one"}}, "a whole number"),
         ({"labels": {"background": 0}}, "at least one class"),
+        ({"labels": ["left kidney\0"]}, "a control character"),
+        ({"labels": {"1": "liver", "note": "x"}}, "an id as each key, but got 'note'"),
         ({"labels": 2}, "expected names by id"),
         ({"labels": ["a"], "Labels": ["b"]}, "mean the same"),
         ('{"labels": {"1": "liver", "1": "spleen"}}', "given twice"),
@@ -75,6 +77,17 @@ def test_names_are_found_in_each_form_and_file(data, content, name):
 def test_what_is_not_understood_is_refused_with_the_file_s_name(data, content, cause):
     with pytest.raises(InputError, match=rf"dataset\.json: .*{cause}"):
         find(data, content)
+
+
+def test_a_broken_file_of_names_is_refused_and_other_tools_files_are_passed_over(data):
+    assert parts(find(data, [{"train": ["a"], "val": ["b"]}], "splits_final.json")) == ["abc", "", ""]
+    assert parts(find(data, "{", "a.json")) == ["abc", "", ""]
+    with pytest.raises(InputError, match=r"organs\.json: not a datalist in JSON"):
+        find(data, '{"labels": ["liver"],}', "organs.json")
+
+
+def test_accents_as_macos_stores_them_give_the_same_name(data):
+    assert find(data, {"labels": ["\u0153sophage ope\u0301re\u0301"]}).classes == {1: "\u0153sophage op\xe9r\xe9"}
 
 
 def test_two_descriptions_are_refused(data):

@@ -165,3 +165,9 @@ def test_a_segment_for_unlabelled_voxels_or_background_strokes_gets_the_extra_id
     found = read(path, {1: "left kidney"}, **{"ignore" if name == "ignore" else "scribbled_background": 9})
     np.testing.assert_array_equal(found, np.uint8([0, 1, 9])[LABELS])
     assert find_dataset(tmp_path).classes == {1: "left kidney"}
+
+
+def test_a_label_that_is_shifted_by_half_a_voxel_keeps_every_slice(tmp_path):
+    stripes = np.broadcast_to(np.arange(len(LABELS), dtype=np.uint8)[:, None, None] % 3, LABELS.shape)
+    shifted = like(MAP, stripes.copy(), SCAN.ras_from_ijk @ nib.affines.from_matvec(np.eye(3), (0.5, 0, 0)))
+    np.testing.assert_array_equal(read(shifted), stripes)

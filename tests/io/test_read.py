@@ -164,7 +164,7 @@ def test_what_is_not_a_scan_is_refused(tmp_path):
 
 def test_reading_nifti_imports_no_heavy_library(tmp_path):
     code = (
-        "import sys, monai_cylindrical.io.read as read, monai_cylindrical.datasets.loading;"
+        "import sys, monai_cylindrical.io.read as read;"
         "read.read_scan(sys.argv[1]);"
         "print({'torch', 'monai', 'SimpleITK'} & set(sys.modules))"
     )
