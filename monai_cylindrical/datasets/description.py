@@ -24,7 +24,7 @@ _KEYS |= dict.fromkeys(["modality", "modalities", "channel_names"], "modality")
 _CASE_KEYS = {key: key for key in ("image", "label", "split")}
 _CASE_KEYS |= dict.fromkeys(["patient", "patient_id", "subject", "subject_id"], "patient")
 # Any other key is a note, such as a licence, unless its JSON text has one of these keys.
-_OF_CASES = r'"(?:images?|[^"]*(?<![a-z])(?:train|val(?:id\w*)?(?![a-z])|test|hold.?out)[^"]*)": (?:[\[{]|"[^"]*\.)'
+_OF_CASES = r'"(?:images?|[^"]*(?<![a-z])(?:train|val(?:id\w*)?(?![a-z])|test|hold.?out)[^"]*)": [\[{]|"image":'
 _OF_CLASSES = r'"(?:\d+|background|[^"]*(?<![a-z])(?:lab[el]|class|organs?(?![a-z])|structure)[^"]*)":'
 _MODALITIES = {
     "CT": r"(?:ce|nc|ld)?ct|cta",

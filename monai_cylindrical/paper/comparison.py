@@ -26,7 +26,7 @@ from monai_cylindrical.paper.report import Row, write_report
 from monai_cylindrical.paper.scoring import FoldScores, score_model
 from monai_cylindrical.paper.splits import Split, make_splits
 from monai_cylindrical.reports.tables import write_json
-from monai_cylindrical.settings import build
+from monai_cylindrical.settings import build, check_modality
 
 logger = logging.getLogger(__name__)
 
@@ -49,8 +49,10 @@ def compare(
     """Run the experiments, by default all, and return the report. docs/paper.md describes the settings."""
     folder, chosen = Path(output_dir), [find_experiment(each) for each in only or experiments()]
     configs = [experiment.config(reduced=reduced) for experiment in chosen]
-    splits = _splits(dataset_dir, val_dir, test_dir, folds, seed)
-    sources = Sources.find(dataset_dir, val_dir or [], classes=classes, default_model=model_path("kidneys"))
+    modality = check_modality(configs[0]["modality"] or "CT")
+    splits = _splits(dataset_dir, val_dir, test_dir, folds, seed, modality)
+    kidneys = model_path("kidneys")
+    sources = Sources.find(dataset_dir, val_dir or [], classes=classes, default_model=kidneys, modality=modality)
     if test_dir:  # its ids must mean the same, and it may hold further classes
         sources = Sources.find(dataset_dir, test_dir, classes=sources.classes, labelling=sources.labelling)
     images = [split.images() for split in splits]
@@ -107,10 +109,15 @@ class _Runner:
 
 
 def _splits(
-    dataset_dir: str | Path, val_dir: str | Path | None, test_dir: str | Path | None, folds: int, seed: int
+    dataset_dir: str | Path,
+    val_dir: str | Path | None,
+    test_dir: str | Path | None,
+    folds: int,
+    seed: int,
+    modality: str,
 ) -> list[Split]:
     def cases(folder: str | Path) -> list[Case]:
-        found = find_dataset(Path(folder).absolute())
+        found = find_dataset(Path(folder).absolute()).of_modality(modality)
         return [*found.cases, *found.validation]
 
     if val_dir is None and test_dir is None:

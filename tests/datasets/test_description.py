@@ -39,6 +39,7 @@ def parts(found):
         {"labels": ["spleen", "liver"], "numTraining": 3, "licence": "CC", "reference": ["a", "b"]},
         {"Labels": {"0": "background", "01": "spleen ", "2": "liver"}},
         {"labels": ["spleen", "liver"], "overwrite_image_reader_writer": "NibabelIO", "authors": [{"lab": "a"}]},
+        {"labels": ["spleen", "liver"], "training_date": "1.2.2024", "test_description": "See the paper."},
         {"class_names": {"liver": "2", "spleen": 1.0}},
     ],
 )

@@ -9,11 +9,13 @@ import pytest
 
 from monai_cylindrical import InputError, evaluate, segment
 from monai_cylindrical.datasets.labels import read_case
+from monai_cylindrical.datasets.layouts import find_dataset
 from monai_cylindrical.datasets.loading import load_cases
 from monai_cylindrical.datasets.sources import Sources
 from monai_cylindrical.io.dicom.seg_writer import write_dicom_seg
 from monai_cylindrical.io.dicom.study import dataset
 from monai_cylindrical.io.read import read_scan
+from tests.io.dicom.label_files import rtstruct, saved, series, square
 from tests.io.scan_files import dicom_slices, write_dicom
 from tests.stand_in import KIDNEYS, Threshold, blocks, prediction_of
 
@@ -75,6 +77,19 @@ def test_a_seg_for_each_organ_is_one_label(tmp_path, place):
         )
     (case,) = Sources.find(tmp_path / "data").train
     np.testing.assert_array_equal(read_case(case, KIDNEYS)[1], blocks()[1])
+
+
+@pytest.mark.parametrize(("scans", "labels"), [("patient/ct", "patient/drawn"), ("images/a", "labels")])
+@pytest.mark.parametrize("phase", [1, 2])
+def test_a_label_belongs_to_the_phase_that_it_refers_to(tmp_path, caplog, scans, labels, phase):
+    phases = {number: series(AcquisitionNumber=number) for number in (1, 2)}
+    for number, slices in phases.items():
+        for one in slices:
+            one.SOPInstanceUID += f".{number}"
+    write_dicom(tmp_path / scans, phases[1] + phases[2])
+    saved(tmp_path / labels, rtstruct(phases[phase], organ=[square(one) for one in phases[phase][3:6]]))
+    (case,) = find_dataset(tmp_path).cases
+    assert case["image"].endswith(f"acquisition-{phase}") and f"acquisition-{3 - phase}: left out" in caplog.text
 
 
 def test_two_structures_can_be_picked_from_hundreds_of_names(tmp_path):
