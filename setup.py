@@ -14,7 +14,7 @@ class BuildWithBundle(build_py):
         super().run()
         if self.editable_mode:
             return
-        for source in [*Path("bundle").glob("configs/*"), *Path("bundle").glob("docs/*"), *MODELS]:
+        for source in [*Path("bundle").glob("configs/*"), *Path("bundle").glob("docs/*"), "bundle/LICENSE", *MODELS]:
             target = Path(self.build_lib, "monai_cylindrical", source)
             target.parent.mkdir(parents=True, exist_ok=True)
             target.write_bytes(Path(source).read_bytes())

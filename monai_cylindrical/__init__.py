@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from monai_cylindrical.reports.cylinders import draw
     from monai_cylindrical.serving.serve import serve
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Corrector",
     "InputError",

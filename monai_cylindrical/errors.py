@@ -1,5 +1,8 @@
 """The one error that users are meant to read."""
 
+import site
+import sysconfig
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,12 +12,15 @@ class InputError(ValueError):
     """A file or setting that cannot be used. The message names it and says why, in one line for each problem."""
 
 
+class TransformError(Exception):
+    """A bug in a transform of the user's own, which is its cause."""
+
+
 @contextmanager
 def exit_on_input_error() -> Iterator[None]:
     """End the program with the message alone and status 1.
 
-    `monai.bundle` buries any exception but `SystemExit` under a long traceback, so the bundle's entry points use
-    this as well as the command line. It also works as a decorator.
+    It also works as a decorator.
     """
     try:
         yield
@@ -45,6 +51,19 @@ def cause_of(error: BaseException) -> BaseException:
     while type(error) is RuntimeError and error.__cause__:
         error = error.__cause__
     return error
+
+
+def is_library_file(path: Path) -> bool:
+    """Whether it is Python's, ours or another installed package's, and so not the user's own."""
+    installed = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
+    return any(path.absolute().is_relative_to(each) for each in (*installed, str(Path(__file__).parent)))
+
+
+def is_bug_in_own_code(error: BaseException) -> bool:
+    """Whether it came through a file of the user's own. They then need its traceback, and not one line."""
+    files = [Path(place.filename) for place in traceback.extract_tb(error.__traceback__)]
+    own = any(file.is_file() and not is_library_file(file) for file in files)
+    return isinstance(error, TransformError) or (own and not isinstance(error, InputError))
 
 
 def first_line(error: BaseException) -> str:

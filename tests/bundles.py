@@ -1,10 +1,11 @@
 """Running MONAI's bundle commands in the test's own process."""
 
+import io
 import logging
 import runpy
 import sys
 import warnings
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr
 from pathlib import Path
 from unittest.mock import patch
 
@@ -32,9 +33,18 @@ def contained():
 
 
 def monai_bundle(*words):
-    """`python -m monai.bundle WORDS`, through Fire."""
-    with contained(), patch.object(sys, "argv", ["", *map(str, words)]):
-        runpy.run_module("monai.bundle", run_name="__main__", alter_sys=True)
+    """`python -m monai.bundle WORDS`, through Fire. What that would print of an error is given as a `SystemExit`."""
+    with contained(), patch.object(sys, "argv", ["", *map(str, words)]), patch.object(sys, "excepthook", None):
+        try:
+            runpy.run_module("monai.bundle", run_name="__main__", alter_sys=True)
+        except Exception as error:
+            if sys.excepthook is None:
+                raise
+            # The frames of the test, and of this function, are not those of a user's file.
+            error.__traceback__ = error.__traceback__.tb_next
+            with redirect_stderr(printed := io.StringIO()):
+                sys.excepthook(type(error), error, error.__traceback__)
+            raise SystemExit(printed.getvalue().rstrip()) from error
 
 
 def run(bundle, run_id, *words, overlay=None):

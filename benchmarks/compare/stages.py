@@ -15,7 +15,7 @@ def train(module: str, job: Job) -> tuple[int, float]:
     import torch
 
     method = import_module(module)
-    import_module("monai_cylindrical.workflows")
+    import_module("monai_cylindrical.bundle_support.workflows")
     torch.optim.SGD([torch.zeros(1)])  # the first optimiser imports torch's compiler
     started = time.perf_counter()
     return method.train(job), time.perf_counter() - started

@@ -1,52 +1,48 @@
 # python -m monai.bundle run evaluation --config_file bundle/configs/evaluate.yaml --dataset_dir DATA --output_dir REPORT
-# An id that you change in inference.yaml changes here too, unless you also set it here.
-workflows: $import monai_cylindrical.workflows as workflows
+# It scores what this bundle's inference.yaml segments.
+workflows: $import monai_cylindrical.bundle_support.workflows as workflows
+python: $import sys
 imports: [] # your own, such as "$import glob"
 
 dataset_dir: null # holds images/ and labels/
 output_dir: null
-checkpoint: null # this bundle's models/model.pt
-device: null # a GPU if there is one
-classes: null # only these, such as "liver, spleen"
 other_labels: null # "background", for ids that the model does not have
+dataset: {data: []} # cases listed here take the place of dataset_dir
 
-# Your own dictionary transforms, before the pyramid and on the patches. Random ones, and those for labels, are left out.
-scan_transforms: []
-patch_transforms: []
-own_network: null # the network_def that the model was trained with, if you gave one
+# Each of these is as in inference.yaml, unless you set it.
+checkpoint: null
+device: null
+classes: null
+scan_transforms: null
+patch_transforms: null
+own_network: null
+inferer: null
+postprocessing: null
 
-bundle_root: $workflows.own_bundle()
-model_file: $workflows.model_file(@checkpoint, @bundle_root)
-preprocessing:
-  _target_: Compose
-  transforms:
-    - {_target_: monai_cylindrical.transforms.LoadScand, keys: image, modality: $workflows.modality(@model_file)}
-    - {_target_: Compose, transforms: $workflows.for_inference(@scan_transforms)}
-network_def: $workflows.network(@model_file, @own_network, @patch_transforms)
-inferer: {_target_: monai_cylindrical.inferer.CylinderInferer, output: labels}
-postprocessing:
-  _target_: Compose
-  transforms:
-    - {_target_: monai_cylindrical.transforms.RestoreGridd, keys: pred}
-
-dataset: {_target_: Dataset, data: [], transform: "@preprocessing"} # cases listed here take the place of dataset_dir
-segmenter:
-  _target_: monai_cylindrical.workflows.Steps
-  dataset: "@dataset"
-  network: "@network_def"
-  inferer: "@inferer"
-  postprocessing: "@postprocessing"
-  model_file: "@model_file"
-  device: "@device"
+command_line: $workflows.command_line()
+bundle_root: $workflows.started_bundle(sys.path[1], @_meta_)
+bundle_dir: $@command_line.restore("bundle_root", @bundle_root)
+code: $workflows.own_code(@bundle_dir, @_meta_)
 evaluator:
-  _target_: monai_cylindrical.workflows.Evaluation
-  model: "@segmenter"
-  dataset: "@dataset"
-  dataset_dir: "@dataset_dir"
-  output_dir: "@output_dir"
-  classes: "@classes"
+  _target_: monai_cylindrical.bundle_support.workflows.Evaluation
+  _requires_: "@code"
+  inference:
+    _target_: monai_cylindrical.bundle_support.workflows.load_bundle
+    bundle: "@bundle_dir"
+    cases: "@dataset#data"
+    checkpoint: $@command_line.restore("checkpoint", @checkpoint)
+    device: "@device"
+    classes: $@command_line.restore_names("classes", @classes)
+    scan_transforms: "@scan_transforms"
+    patch_transforms: "@patch_transforms"
+    own_network: "@own_network"
+    inferer: "@inferer"
+    postprocessing: "@postprocessing"
+  dataset_dir: $@command_line.restore("dataset_dir", @dataset_dir)
+  output_dir: $@command_line.restore("output_dir", @output_dir)
   other_labels: "@other_labels"
+  scan_transforms: "@scan_transforms"
 
-initialize: [$workflows.check_options()]
-evaluation: [$workflows.run_evaluation()] # builds `evaluator` and runs it
+initialize: ["@command_line"]
+evaluation: [$workflows.run(@evaluator)]
 run: "@evaluation"

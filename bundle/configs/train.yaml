@@ -1,6 +1,7 @@
 # python -m monai.bundle run training --config_file bundle/configs/train.yaml --dataset_dir DATA --output_dir OUT
 # Each id up to `recipe` is an option of that command. docs/training.md describes them.
-workflows: $import monai_cylindrical.workflows as workflows
+workflows: $import monai_cylindrical.bundle_support.workflows as workflows
+python: $import sys
 imports: [] # your own, such as "$import glob"
 
 dataset_dir: null # holds images/ and labels/
@@ -28,10 +29,14 @@ recipe: {} # how to train, such as "{batch: 512}"
 scan_transforms: []
 patch_transforms: []
 
-bundle_root: $workflows.own_bundle()
+command_line: $workflows.command_line() # its words as they were typed
+bundle_root: $workflows.started_bundle(sys.path[1], @_meta_) # where MONAI's `run` puts it
+bundle_dir: $@command_line.restore("bundle_root", @bundle_root)
+code: $workflows.own_code(@bundle_dir, @_meta_) # this bundle's Python files go before any others
 # The options, checked, with what follows from them. It has read no scan yet.
 plan:
-  _target_: monai_cylindrical.workflows.plan
+  _target_: monai_cylindrical.bundle_support.workflows.plan
+  _requires_: "@code"
   cases: "@train#dataset#data"
   val_cases: "@validate#dataset#data"
   labelling:
@@ -54,7 +59,9 @@ plan:
   seed: "@seed"
   device: "@device"
   recipe: "@recipe"
-  bundle_root: "@bundle_root"
+  bundle: "@bundle_dir"
+  command_line: "@command_line"
+written_config: $workflows.written_config(@plan, @bundle_dir, @command_line) # the run keeps a copy of your own entries
 
 # Both training and validation begin with these.
 load:
@@ -96,8 +103,9 @@ train:
     - {_target_: monai_cylindrical.training.handlers.ProgressBar}
     - {_target_: monai_cylindrical.training.handlers.TensorBoard}
   trainer:
-    _target_: monai_cylindrical.training.assembly.assemble
+    _target_: monai_cylindrical.bundle_support.workflows.trainer
     plan: "@plan"
+    config: "@written_config"
     dataset: "@train#dataset"
     val_dataset: "@validate#dataset"
     network: "@network"
@@ -115,6 +123,6 @@ validate:
       - "@pyramid"
   dataset: {_target_: Dataset, data: [], transform: "@validate#preprocessing"} # and here of val_dir
 
-initialize: [$workflows.check_options()]
-training: [$workflows.run_training()] # builds `train#trainer` and runs it
+initialize: ["@command_line", $workflows.set_seed(@seed)]
+training: [$workflows.run(@train#trainer)]
 run: "@training"

@@ -2,16 +2,16 @@
 
 import os
 from collections.abc import Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
 from monai_cylindrical.batch.run import segment_scans
 from monai_cylindrical.batch.segmenter import Segmenter, with_only
-from monai_cylindrical.bundle_support.loading import load_segmenter
+from monai_cylindrical.bundle_support.loading import load_segmenter, with_its_options
 from monai_cylindrical.datasets.layouts import Source
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.reports.results import Run
-from monai_cylindrical.runtime.ranks import Ranks
 
 
 def segment(
@@ -21,18 +21,20 @@ def segment(
     model: str | Path | Segmenter | None = None,
     device: str | None = None,
     classes: Sequence[str] | str | None = None,
-    previews: bool = True,
-    masks: bool = False,
-    probabilities: bool = False,
-    seg_nrrd: bool = False,
-    dicom_seg: bool = False,
-    rtstruct: bool = False,
-    dicom_tags: bool = False,
+    previews: bool | None = None,
+    masks: bool | None = None,
+    probabilities: bool | None = None,
+    seg_nrrd: bool | None = None,
+    dicom_seg: bool | None = None,
+    rtstruct: bool | None = None,
+    dicom_tags: bool | None = None,
 ) -> Run:
     """Segment scans, and write `NAME_seg.nii.gz` for each, with a table and a web page for them all.
 
     Scans that an earlier call finished are skipped, and the table and page also keep those that only it covered. Under
     `torch.distributed` every process must make the same call, and they share the scans.
+
+    With a bundle's folder as the model, an option that is None is as its `inference.yaml` has it.
 
     Args:
         inputs: one or more scans, or folders to search for scans.
@@ -40,7 +42,7 @@ def segment(
         model: "kidneys" (the default), "abdomen", a model file, a bundle's folder or a loaded `Model`.
         device: where a model file is loaded. By default a GPU if there is one.
         classes: the names of those to segment, as a list or joined by commas. By default all of the model's.
-        previews: a picture of each result, also shown in the page.
+        previews: a picture of each result, also shown in the page. Of the optional outputs, only this is a default.
         masks, probabilities: a NIfTI file for each class.
         seg_nrrd: a segmentation for 3D Slicer.
         dicom_seg, rtstruct: a DICOM SEG, or a structure set for radiotherapy, for each scan that is DICOM.
@@ -51,14 +53,18 @@ def segment(
         ScansFailedError: after all other scans are done, if some could not be, or lack an optional output.
     """
     paths = [Path(inputs)] if isinstance(inputs, str | os.PathLike) else [Path(path) for path in inputs]
-    wanted = dict(preview=previews, masks=masks, probabilities=probabilities, seg_nrrd=seg_nrrd)
-    wanted |= dict(dicom_seg=dicom_seg, rtstruct=rtstruct)
-    optional = [kind for kind, is_wanted in wanted.items() if is_wanted]
+    given = dict(classes=classes, previews=previews, masks=masks, probabilities=probabilities, seg_nrrd=seg_nrrd)
+    given |= dict(dicom_seg=dicom_seg, rtstruct=rtstruct, dicom_tags=dicom_tags)
+    model, its_own = with_its_options(model, device)
+    options: dict[str, Any] = {"previews": True} | its_own
+    options |= {name: value for name, value in given.items() if value is not None}
+    kinds = [name for name in given if options.get(name) and name not in ("classes", "dicom_tags")]
+    optional = ["preview" if kind == "previews" else kind for kind in kinds]
 
     def load() -> Segmenter:
-        return with_only(load_segmenter(model, Ranks().device(device)), classes)
+        return with_only(load_segmenter(model, device), options.get("classes"))
 
-    return segment_scans(paths, Path(output_dir), load, optional, with_tags=dicom_tags)
+    return segment_scans(paths, Path(output_dir), load, optional, with_tags=bool(options.get("dicom_tags")))
 
 
 def evaluate(
@@ -90,8 +96,7 @@ def evaluate(
         raise InputError("predictions are scored in place of a model: give neither model nor device with them")
     from monai_cylindrical.batch.evaluation import score_data_set  # its metrics are MONAI's, which is slow to import
 
-    def load() -> Segmenter:
-        return load_segmenter(model, Ranks().device(device))
-
-    scored = load if predictions is None else Path(predictions)
+    model, its_own = with_its_options(model, device)
+    classes = its_own.get("classes") if classes is None else classes
+    scored = partial(load_segmenter, model, device) if predictions is None else Path(predictions)
     return score_data_set(dataset_dir, Path(output_dir), scored, classes, other_labels)

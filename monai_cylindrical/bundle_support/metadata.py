@@ -10,13 +10,16 @@ from typing import Any
 import torch
 
 from monai_cylindrical import __version__
+from monai_cylindrical.bundle_support.code import checksums, code_in
 from monai_cylindrical.classes import Classes, parse_classes
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.model import Model
+from monai_cylindrical.model_file.description import Description
 from monai_cylindrical.model_file.file import ModelFile
 from monai_cylindrical.networks import probe
 from monai_cylindrical.runtime.atomic import atomic_path
 from monai_cylindrical.scan import Modality
+from monai_cylindrical.settings import build
 from monai_cylindrical.window import Window
 
 Metadata = dict[str, Any]
@@ -71,8 +74,15 @@ def describe(classes: Classes, model: ModelFile | None = None, modality: Modalit
             "image_classes": f"cylinder patches, where 0 to 1 is {values}",
             "pred_classes": "logits of the background and then of each class, for the voxels around a pole",
         }
-        fields |= _figures(model)
+        # As text without # or @, since MONAI's parser would respell or follow those in a class's name.
+        text = json.dumps(model.description.plain()).replace("#", r"\u0023").replace("@", r"\u0040")
+        fields |= _figures(model) | {"model_description": text}
     return inert(fields)
+
+
+def described_model(metadata: Metadata) -> Description | None:
+    text = metadata.get("model_description")
+    return build(Description, json.loads(text), "model_description") if text else None
 
 
 def _block(model: ModelFile) -> Sequence[int]:
@@ -105,6 +115,7 @@ def write_metadata(bundle: Path, derived: Metadata, credits: Metadata) -> Metada
     libraries = {"monai_version": "monai", "pytorch_version": "torch", "numpy_version": "numpy"}
     metadata = {"schema": _SCHEMA} | _CREDITS | inert(credits) | derived
     metadata |= {field: version(package).partition("+")[0] for field, package in libraries.items()}
+    metadata["own_code"] = checksums(code_in(bundle))
     metadata["required_packages_version"] = {"monai-cylindrical": __version__}
     with atomic_path(bundle / "configs" / "metadata.json") as partial:
         partial.write_text(json.dumps(metadata, indent=2) + "\n")

@@ -7,14 +7,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from monai_cylindrical.bundle_support.carrying import carry_own_parts
-from monai_cylindrical.bundle_support.editing import set_entries
+from monai_cylindrical.bundle_support.code import code_in
+from monai_cylindrical.bundle_support.editing import set_entries, upgrade_configs, write_json_config
 from monai_cylindrical.bundle_support.metadata import Metadata, describe, refresh_metadata, write_metadata
+from monai_cylindrical.bundle_support.run_copy import RunCopy, write_files
 from monai_cylindrical.classes import Classes
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.io.appearance import one_line
 from monai_cylindrical.model_file.file import ModelFile
-from monai_cylindrical.model_file.shipped import check_configs_are_current, is_shipped_name, model_path, shipped_bundle
+from monai_cylindrical.model_file.shipped import is_shipped_name, model_path, shipped_bundle
 from monai_cylindrical.scan import Modality
 
 logger = logging.getLogger(__name__)
@@ -34,7 +35,7 @@ def pack(run: str | Path, bundle: str | Path, *, authors: str | None = None, dat
     with _new_folder(Path(bundle)) as folder:
         _copy_configs(folder, model.description.modality)
         if model.description.needs:
-            carry_own_parts(path, model.description, folder)
+            _add_own_parts(RunCopy.read(path, model.description), model, folder)
         model.save(folder / "models" / "model.pt")
         metadata = write_metadata(folder, describe(classes, model), {k: v for k, v in credits.items() if v})
         (folder / "docs").mkdir()
@@ -58,20 +59,31 @@ def copy_bundle(bundle: str | Path, *, source: str | Path | None = None) -> None
     shipped = source is None or is_shipped_name(source)
     root = shipped_bundle() if shipped else Path(str(source))
     model = model_path(source) if shipped else root / "models" / "model.pt"
-    check_configs_are_current(root)
     with _new_folder(Path(bundle)) as folder:
         (folder / "models").mkdir()
         shutil.copyfile(model, folder / "models" / "model.pt")
-        with_code = {path.relative_to(root).parts[0] for path in (*root.glob("*.py"), *root.glob("[!.]*/*.py"))}
-        for part in {"configs", "docs", "models/needs", *with_code}:
+        with_code = {file.partition("/")[0] for file in code_in(root)}
+        for part in {"LICENSE", "configs", "docs", "models/needs", *with_code}:
             _copy_files(root / part, folder / part)
+        upgrade_configs(folder)
         if shipped and model.stem != "model":
             (folder / "docs" / f"{model.stem}.md").replace(folder / "docs" / "README.md")
             refresh_metadata(folder, name=f"{model.stem.title()} in CT by the cylindrical transform")
     logger.info("%s: a copy of %s", bundle, source or root)
 
 
+def _add_own_parts(copy: RunCopy, model: ModelFile, bundle: Path) -> None:
+    """Where the configs run them, and once more beside the model, as its run had them."""
+    copy.save(bundle / "models" / "model.pt", model.description)
+    write_files(bundle, copy.code)
+    shared = {name: copy.entries[name] or None for name in ("imports", "scan_transforms", "patch_transforms")}
+    set_entries(bundle / "configs" / "inference.yaml", shared | {"own_network": copy.entries["network"]})
+    set_entries(bundle / "configs" / "train.yaml", shared | {"network_def": copy.entries["network"]})
+    write_json_config(bundle)
+
+
 def _copy_configs(bundle: Path, modality: Modality) -> None:
+    _copy_files(shipped_bundle() / "LICENSE", bundle / "LICENSE")
     _copy_files(shipped_bundle() / "configs", bundle / "configs")
     if modality != "CT":
         set_entries(bundle / "configs" / "train.yaml", {"modality": modality})
@@ -123,7 +135,3 @@ def _model_card(metadata: Metadata, classes: Classes) -> str:
         f"- Intended use: {metadata['intended_use']}",
     ]
     return "\n".join(lines) + "\n"
-
-
-def upgrade_configs(bundle: Path) -> None:
-    """Give a bundle of version 0.1.0 today's configs, in place. One that has them already is left as it is."""

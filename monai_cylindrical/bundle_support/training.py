@@ -3,28 +3,61 @@
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from monai.bundle import ConfigParser
 
-from monai_cylindrical.bundle_support.configs import build_part, import_from, read_config, refuse_unused, set_value
+from monai_cylindrical.bundle_support.command_line import CommandLine
+from monai_cylindrical.bundle_support.configs import build_part, read_config, refuse_unused, set_value
+from monai_cylindrical.classes import Names
 from monai_cylindrical.datasets.labelling import Labelling
 from monai_cylindrical.datasets.layouts import Source
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.geometry.randomness import seeded
 from monai_cylindrical.model import Model
 from monai_cylindrical.model_file.file import ModelFile
-from monai_cylindrical.model_file.shipped import check_configs_are_current, shipped_bundle
+from monai_cylindrical.model_file.shipped import shipped_bundle
 from monai_cylindrical.settings import build, check_range, unknown
+from monai_cylindrical.training.recipe import Recipe
 from monai_cylindrical.training.trainer import PoleTrainer
 
-TRAINER = "train#trainer"
 
+def train(
+    dataset_dir: Source,
+    output_dir: str | Path,
+    *,
+    val_dir: Source | None = None,
+    val_fraction: float | None = None,
+    unlabelled_dir: str | Path | Sequence[str | Path] | None = None,
+    classes: Names | None = None,
+    modality: str | None = None,
+    other_labels: Literal["background"] | None = None,
+    empty_labels: Literal["background"] | None = None,
+    ignore: int | None = None,
+    scribbled_background: int | None = None,
+    labelled_slices_only: bool | None = None,
+    minutes: float | None = None,
+    epochs: int | None = None,
+    start_from: str | Path | Model | None = None,
+    resume: bool | None = None,
+    overwrite: bool | None = None,
+    seed: int | None = None,
+    device: str | torch.device | None = None,
+    recipe: Recipe | Mapping[str, Any] | None = None,
+    bundle: str | Path | None = None,
+    **more: Any,
+) -> Model:
+    """Train, and return the model that is left in `output_dir/model.pt`.
 
-def train(dataset_dir: Source, output_dir: str | Path, **options: Any) -> Model:
-    """Train with the options of `make_trainer`, and return the model that it leaves in `output_dir/model.pt`."""
-    trainer = make_trainer(dataset_dir, output_dir, **options)
+    docs/training.md describes the options. One that is None is as the bundle's `configs/train.yaml` has it.
+
+    Args:
+        bundle: by default the shipped one, but without its class names.
+        more: for `make_trainer`, such as `config`, or another id of the config.
+    """
+    options = {name: value for name, value in locals().items() if name != "more"}
+    trainer = make_trainer(**options, **more)
     trainer.run()
     file, trained = ModelFile.read(trainer.folder.model_path), trainer.model
     own_network = trained.network if file.description.has_own_network else None
@@ -44,36 +77,27 @@ def make_trainer(
     """Check the options, read the scans and build the engine. No model is written until it runs.
 
     Args:
-        bundle: whose `configs/train.yaml` to run. By default the shipped one's, but without its class names.
+        bundle: whose `configs/train.yaml` and Python files to run.
         config: in place of that file, such as one with an overlay.
         labelling: the options for sparse labels, together.
         train_handlers: beside the config's.
-        options: the ids at the top of the config, which docs/training.md describes. Values are never evaluated.
+        options: those of `train`, or any other id at the top of the config. Values are never evaluated.
     """
-    if config is None:
-        config = read_config([Path(bundle or shipped_bundle()) / "configs" / "train.yaml"])
-    else:
-        config = ConfigParser(deepcopy(config.get()))
-    if bundle:
-        check_configs_are_current(Path(bundle))
-        import_from(Path(bundle))
-    options |= {"dataset_dir": dataset_dir, "output_dir": output_dir, "bundle_root": bundle}
+    own = read_config([Path(bundle or shipped_bundle()) / "configs" / "train.yaml"])
+    config = own if config is None else ConfigParser({"_meta_": {}} | deepcopy(config.get()))
+    options |= {"dataset_dir": dataset_dir, "output_dir": output_dir}
     if labelling is not None:
         options |= vars(build(Labelling, labelling, "labelling"))
-    for name, value in options.items():
+    given = {name: value for name, value in options.items() if value is not None}
+    for name, value in given.items():
         if name not in config.get():
             raise InputError(unknown("option", name, list(config.get())))
-        if value is not None or name == "bundle_root":
-            set_value(config, name, value)
-    config.parse()
-    refuse_unused(config, [TRAINER])
-    trainer = build_trainer(config)
+        set_value(config, name, value)
+    refuse_unused(config, [*given, *(config.get().keys() - own.get().keys())])
+    for name, value in {"bundle_root": bundle, "command_line": CommandLine(), "written_config": config}.items():
+        set_value(config, name, value)
+    with seeded(check_range("seed", build_part(config, "seed"), 0, 2**32, whole=True), torch.device("cpu")):
+        trainer = build_part(config, "train#trainer")
     for handler in train_handlers:
         handler.attach(trainer)
     return trainer
-
-
-def build_trainer(config: ConfigParser) -> PoleTrainer:
-    """With the seed also behind the first weights of a network that the config builds."""
-    with seeded(check_range("seed", build_part(config, "seed"), 0, 2**32, whole=True), torch.device("cpu")):
-        return build_part(config, TRAINER)

@@ -20,6 +20,19 @@ class _Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
         super().__init__(allow_abbrev=False, **options)
 
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        """Also as `python -m monai.bundle` spells them, since errors advise both: `--output_dir`, `--resume True`."""
+        words: list[str] = []
+        for word in args or ():
+            name, equals, value = word.partition("=")
+            last = self._option_string_actions.get(words[-1]) if words else None
+            if isinstance(last, argparse.BooleanOptionalAction) and word.lower() in ("true", "false"):
+                words[-1] = last.option_strings[word.lower() == "false"]
+            else:
+                is_option = name.replace("_", "-") in self._option_string_actions
+                words.append(name.replace("_", "-") + equals + value if is_option else word)
+        return super().parse_known_args(None if args is None else words, namespace)
+
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"error: {message} (see {self.prog} --help)\n")
 

@@ -8,7 +8,7 @@ from monai_cylindrical.cli.common import add_command
 
 
 def add_commands(commands: Any) -> None:
-    segment = add_command(commands, "segment", "write label maps, volumes and previews for scans")
+    segment = add_command(commands, "segment", "write label maps, volumes and previews for scans", only_given=True)
     segment.add_argument("inputs", nargs="+", type=Path, metavar="SCAN_OR_FOLDER", help="NIfTI, NRRD, MetaImage, DICOM")
     _add_output_and_model(segment)
     segment.add_argument("--classes", metavar="NAMES", help="segment only these, as in 'liver, spleen'")
@@ -33,9 +33,7 @@ def add_commands(commands: Any) -> None:
     evaluate.add_argument("dataset_dir", type=Path, metavar="DATA_SET", help="such as a folder of images/ and labels/")
     _add_output_and_model(evaluate)
     evaluate.add_argument("--classes", metavar="NAMES", help="score only these, as in 'liver, spleen'")
-    evaluate.add_argument(
-        "--other-labels", "--other_labels", choices=["background"], help="what ids that no class has are taken for"
-    )
+    evaluate.add_argument("--other-labels", choices=["background"], help="what ids that no class has are taken for")
     evaluate.add_argument("--predictions", type=Path, metavar="FOLDER", help="score these label maps, not a model")
 
 

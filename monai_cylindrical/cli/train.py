@@ -1,4 +1,4 @@
-"""`train`. Its options are the ids at the top of the bundle's `train.yaml`, which also gives their help."""
+"""`train`."""
 
 import re
 from argparse import BooleanOptionalAction
@@ -10,8 +10,6 @@ import yaml
 from monai_cylindrical.cli.common import add_command
 from monai_cylindrical.model_file.shipped import shipped_bundle
 
-_OPTION = re.compile(r"^(?P<name>\w+): (?P<default>\S+)(?: # (?P<help>.*))?$", re.MULTILINE)
-
 
 class _Settings(yaml.SafeLoader):
     """Reads `1e-3` as a number too, which YAML takes for text unless it has a point."""
@@ -21,20 +19,38 @@ _Settings.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"^\d+\.?\
 
 
 def add_commands(commands: Any) -> None:
-    train = add_command(commands, "train", "train a model on labelled scans")
+    train = add_command(commands, "train", "train a model on labelled scans", only_given=True)
     train.add_argument("dataset_dir", type=Path, metavar="DATA_SET", help="such as a folder of images/ and labels/")
     train.add_argument("-o", "--output-dir", required=True, type=Path, metavar="FOLDER", help="where the model goes")
     train.add_argument("--bundle", default=shipped_bundle(), metavar="FOLDER", help="whose configs/train.yaml to run")
-    config = (shipped_bundle() / "configs" / "train.yaml").read_text(encoding="utf-8")
-    for option in _OPTION.finditer(config[config.index("\nval_dir:") : config.index("\nscan_transforms:")]):
-        name, how = option["name"], dict[str, Any](help=option["help"], default=None)
-        if option["default"] == "false":
-            how["action"] = "store_true"
-        elif name == "labelled_slices_only":
-            how["action"] = BooleanOptionalAction
-        elif not name.endswith(("_dir", "_from")):
-            how["type"] = _names if name == "classes" else setting
-        train.add_argument(f"--{name.replace('_', '-')}", **how)
+
+    add = train.add_argument_group("data").add_argument
+    add("--classes", type=_names, metavar="NAMES", help="such as 'liver, spleen' (default: the data set's own)")
+    add("--modality", metavar="CT|MR", help="default: that of the scans")
+    add("--val-dir", metavar="FOLDER", help="labelled scans to validate on")
+    add("--val-fraction", type=setting, metavar="SHARE", help="or else this share of the patients (default: 0.2)")
+    add("--unlabelled-dir", metavar="FOLDER", help="scans without labels, to learn from too")
+
+    add = train.add_argument_group("labels").add_argument
+    add("--other-labels", choices=["background"], help="what ids that are not among the classes are taken for")
+    add("--empty-labels", choices=["background"], help="what a label map without any class is taken for")
+    add("--ignore", type=setting, metavar="ID", help="marks voxels that nobody looked at")
+    add("--scribbled-background", type=setting, metavar="ID", help="marks the background; 0 is then unlabelled")
+    add(
+        "--labelled-slices-only",
+        action=BooleanOptionalAction,
+        help="slices without a label were not looked at (default: so in a label that is just a few slices)",
+    )
+
+    add = train.add_argument_group("the run").add_argument
+    add("--minutes", type=setting, help="default: 10, unless epochs are given")
+    add("--epochs", type=setting, help="of 100 steps")
+    add("--start-from", metavar="MODEL", help="a model file, kidneys or abdomen")
+    add("--resume", action=BooleanOptionalAction, help="go on from the checkpoint in the output folder")
+    add("--overwrite", action=BooleanOptionalAction, help="replace the model there")
+    add("--seed", type=setting, help="default: 0")
+    add("--device", help="cpu, cuda or cuda:N (default: a GPU if there is one)")
+    add("--recipe", type=setting, metavar="SETTINGS", help="how to train, such as '{batch: 512}'")
 
 
 def setting(typed: str) -> Any:

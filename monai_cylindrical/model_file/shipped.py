@@ -2,9 +2,7 @@
 
 from pathlib import Path
 
-from monai_cylindrical.errors import InputError
-
-_SHIPPED_MODELS = {"kidneys": "model.pt", "shipped": "model.pt", "abdomen": "abdomen.pt"}
+_SHIPPED_MODELS = {"kidneys": "model.pt", "abdomen": "abdomen.pt"}
 
 
 def shipped_bundle() -> Path:
@@ -23,13 +21,6 @@ def bundle_at(given: str | Path | None) -> Path | None:
     if not given or is_shipped_name(given) or not (Path(given) / "configs" / "inference.yaml").is_file():
         return None
     return Path(given)
-
-
-def check_configs_are_current(bundle: Path) -> None:
-    """Refuse a bundle whose configs list steps that nothing would run, or name parts that the package lacks."""
-    if bundle_at(bundle) and b"segmenter" not in (bundle / "configs" / "inference.yaml").read_bytes():
-        command = f"monai-cylindrical pack {bundle} NEW"
-        raise InputError(f"{bundle}: its configs are for an earlier version: pack it anew, with `{command}`")
 
 
 def model_path(given: str | Path | None) -> Path:

@@ -5,6 +5,7 @@ import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -14,13 +15,11 @@ from torch import nn
 from torch.optim import Optimizer
 
 from monai_cylindrical import __version__
-from monai_cylindrical.bundle_support.own_parts import OwnParts, entry_of
-from monai_cylindrical.bundle_support.running import running_config
 from monai_cylindrical.datasets.labels import case_name
-from monai_cylindrical.errors import InputError, naming
+from monai_cylindrical.errors import InputError, TransformError, naming
 from monai_cylindrical.geometry.randomness import Random
 from monai_cylindrical.model import Model
-from monai_cylindrical.model_file.description import OWN_NETWORK, Description
+from monai_cylindrical.model_file.description import OWN_NETWORK, Description, Need
 from monai_cylindrical.networks import evaluating, probe
 from monai_cylindrical.segmentation.cleanup import Cleanup
 from monai_cylindrical.segmentation.search import Search
@@ -33,6 +32,14 @@ from monai_cylindrical.training.mirroring import look_mirrored, mirror_pairs
 from monai_cylindrical.training.odds import derive_odds
 from monai_cylindrical.training.pipeline import ScanSteps, TrainingSteps
 from monai_cylindrical.training.plan import Plan
+from monai_cylindrical.training.requirements import (
+    RECORD_KEY,
+    OwnParts,
+    first_unmet,
+    own_parts,
+    requirements,
+    settings_of,
+)
 from monai_cylindrical.training.selection import Selection
 from monai_cylindrical.training.split import split_of
 from monai_cylindrical.training.starting import inherit
@@ -64,28 +71,34 @@ def assemble(
     loss_function: Any,
     max_epochs: int | None,
     train_handlers: Sequence[Any],
+    copy_digest: str = "",
     **engine_options: Any,
 ) -> PoleTrainer:
-    """Check that the parts fit together, and read the scans. `engine_options` go to MONAI's `SupervisedTrainer`."""
+    """Check that the parts fit together, and read the scans.
+
+    Args:
+        copy_digest: names the run's copy of the user's own parts, if it keeps one.
+        engine_options: for MONAI's `SupervisedTrainer`.
+    """
     budget = Budget(plan.minutes, max_epochs, plan.started)
     train = TrainingSteps(transform_of(dataset), "train#preprocessing")
     validate = ScanSteps(transform_of(val_dataset), "validate#preprocessing")
     plan.check_recipe_is_used()
     _check_alike(train, validate)
     _check_optimises(optimizer, network)
-    handlers = _usable(train_handlers)
+    handlers = _usable(train_handlers, plan)
     loss = PoleLoss(loss_function) if type(loss_function).__module__.startswith("monai.") else loss_function
-    own_network = None if plan.has_made(network) else network
-    on_scans, on_patches = changing_the_image([train.once, train.afresh]), changing_the_image(train.on_patches)
-    own_parts = OwnParts.of(running_config(), on_scans, on_patches, own_network)
+    own = learnt_parts(plan, dataset.transform, network)
+    own_settings = {RECORD_KEY: [settings_of(part) for _, part in own], "copy": copy_digest} if own else {}
+    _check_has_earlier_parts(plan, own, copy_digest)
 
     with plan.folder.replacing():
-        model, block = _first_model(plan, train, network, own_parts)
+        model, block = _first_model(plan, train, network, requirements(own, copy_digest))
         for steps in (train, validate):
             steps.settle(model.description.window, block, train.augmentation, plan.device)
         scans = plan.ranks.on_each(lambda: _read(plan, train, validate))
-        _check_works_without_label(plan, on_scans)
-        model.record = _record(plan, scans.training)
+        _check_works_without_label(plan, changing_the_image([train.once, train.afresh]))
+        model.record = _record(plan, scans.training) | own_settings
         # Each process, and each resumed part of a run, draws other examples.
         stream = hash((plan.seed, plan.ranks.rank, plan.folder.resumed["steps"] if plan.folder.resumed else 0)) % 2**32
         train.seed(stream)
@@ -102,10 +115,24 @@ def assemble(
             batches,
             selection,
             budget,
-            own_parts,
             label_more if plan.unlabelled else None,
             **engine_options,
         )
+
+
+def learnt_parts(plan: Plan, preprocessing: Any, network: nn.Module | None) -> OwnParts:
+    """Those of the user's own that the model will need at inference too."""
+    steps = TrainingSteps(preprocessing, "train#preprocessing")
+    on_scans, on_patches = changing_the_image([steps.once, steps.afresh]), changing_the_image(steps.on_patches)
+    return own_parts(on_scans, on_patches, None if network is None or plan.has_made(network) else network)
+
+
+def _check_has_earlier_parts(plan: Plan, own: OwnParts, copy_digest: str) -> None:
+    if plan.earlier and (missing := first_unmet(plan.earlier, own)):
+        raise InputError(f"{plan.earlier_name} needs {missing}: train with the config that it was trained with")
+    if plan.folder.resumed_model and len(own) != len(plan.folder.resumed_model.description.needs):
+        raise InputError(f"{plan.earlier_name} had other transforms: pass --overwrite True instead")
+    plan.folder.check_resumed("copy", copy_digest, "other code of your own: pass --overwrite True instead")
 
 
 def _check_alike(train: TrainingSteps, validate: ScanSteps) -> None:
@@ -116,11 +143,7 @@ def _check_alike(train: TrainingSteps, validate: ScanSteps) -> None:
         raise InputError(
             "BuildPyramidd must have one nest and window in train#preprocessing and validate#preprocessing"
         )
-    config = running_config()
-    one, other = (
-        [entry_of(config, step) for step in changing_the_image([steps.once, steps.afresh])]
-        for steps in (train, validate)
-    )
+    one, other = (settings_of(changing_the_image([steps.once, steps.afresh])) for steps in (train, validate))
     if one != other:
         raise InputError(
             "train#preprocessing and validate#preprocessing differ in a transform that is not random: add it to both,"
@@ -137,8 +160,11 @@ def _check_optimises(optimizer: Optimizer, network: nn.Module) -> None:
         raise InputError("the optimizer has none of the network's weights: give it $@network.parameters()")
 
 
-def _usable(handlers: Sequence[Any]) -> list[Any]:
-    """The plan has already taken a `CheckpointLoader`'s file as `start_from`."""
+def _usable(handlers: Sequence[Any], plan: Plan) -> list[Any]:
+    """MONAI Label adds a `CheckpointLoader` for the model that the plan starts from anyway."""
+    for path in (Path(each.load_path) for each in handlers if isinstance(each, CheckpointLoader)):
+        if not plan.start_path or path.resolve() != plan.start_path.resolve():
+            raise InputError(f"CheckpointLoader: a model is more than its weights, so give {path} as start_from")
     if any(isinstance(handler, LrScheduleHandler) for handler in handlers):
         raise InputError("the learning rate follows the budget: give recipe#schedule in place of LrScheduleHandler")
     # The saver keeps this setting only in the object that it makes for it.
@@ -148,10 +174,10 @@ def _usable(handlers: Sequence[Any]) -> list[Any]:
 
 
 def _first_model(
-    plan: Plan, train: TrainingSteps, network: nn.Module, own_parts: OwnParts
+    plan: Plan, train: TrainingSteps, network: nn.Module, needs: tuple[Need, ...]
 ) -> tuple[Model, tuple[int, ...]]:
     """With whatever an earlier one has learnt that still applies, and the block of voxels that its network names."""
-    on_patches = PatchTransform(changing_the_image(train.on_patches)) if own_parts.patch_transforms else None
+    on_patches = PatchTransform(steps) if (steps := changing_the_image(train.on_patches)) else None
     if on_patches:
         on_patches.check(train.nest.patch_shape)
     with evaluating(network):
@@ -161,7 +187,7 @@ def _first_model(
         raise InputError(f"the network has {classes} outputs, but there are {len(plan.classes)} classes and background")
     settings = (plan.has_made(network) and plan.network_settings) or {"name": OWN_NETWORK, "block": list(block)}
     window = train.window or window_for(plan.sources, plan.modality, train)
-    description = Description(plan.classes, train.nest, window, settings, Search(), {}, plan.modality, own_parts.needs)
+    description = Description(plan.classes, train.nest, window, settings, Search(), {}, plan.modality, needs)
     if plan.earlier:
         description = _in_line_with(plan, description, plan.earlier.description)
     model = Model(description, None, network, on_patches).to(plan.device).eval()
@@ -179,10 +205,6 @@ def _in_line_with(plan: Plan, new: Description, earlier: Description) -> Descrip
     for part in ("nest", "network", "window") if plan.keeps_description else ("nest", "network"):
         if getattr(new, part) != getattr(earlier, part):
             raise InputError(f"the {part} differs from that of {plan.earlier_name}: leave it out")
-    if missing := [need for need in earlier.needs if need not in new.needs]:
-        raise InputError(f"{plan.earlier_name} needs {missing[0]}: train with the config that it was trained with")
-    if plan.folder.resumed and new.needs != earlier.needs:
-        raise InputError(f"{plan.earlier_name} had other transforms: pass --overwrite True instead")
     return replace(earlier, classes=new.classes, needs=new.needs) if plan.keeps_description else new
 
 
@@ -203,8 +225,8 @@ def _check_works_without_label(plan: Plan, on_scans: Sequence[Any]) -> None:
     if on_scans:
         try:
             run_steps([LoadScand("image", modality=plan.modality), *for_inference(on_scans)], _unlabelled(plan))
-        except InputError as error:
-            raise InputError(f"without a label, as at inference, {error}") from None
+        except (InputError, TransformError) as error:
+            raise type(error)(f"without a label, as at inference, {error}") from error.__cause__
 
 
 def _unlabelled(plan: Plan) -> dict[str, Any]:

@@ -16,7 +16,6 @@ from torch import nn
 from torch.nn.modules.batchnorm import _BatchNorm
 from torch.nn.parallel import DistributedDataParallel
 
-from monai_cylindrical.bundle_support.own_parts import OwnParts
 from monai_cylindrical.errors import InputError, naming
 from monai_cylindrical.geometry.randomness import seeded
 from monai_cylindrical.model import Model
@@ -73,12 +72,11 @@ class PoleTrainer(SupervisedTrainer):
         batches: PoleBatches,
         selection: Selection,
         budget: Budget,
-        own_parts: OwnParts,
         label_more: Callable[[float], list[TrainingScan]] | None = None,
         **options: Any,
     ) -> None:
         self.model, self.batches, self.selection, self.budget = model, batches, selection, budget
-        self.folder, self.ranks, self.recipe, self._own_parts = plan.folder, plan.ranks, plan.recipe, own_parts
+        self.folder, self.ranks, self.recipe = plan.folder, plan.ranks, plan.recipe
         self.progress, self.steps, self._leads = 0.0, 0, plan.ranks.rank == 0
         self._label_more, self._first_round = label_more, FIRST_ROUND if label_more else 1.0
         self.figures: dict[str, float] = {}
@@ -139,8 +137,6 @@ class PoleTrainer(SupervisedTrainer):
     def _train(self) -> None:
         self.budget.begin_steps(self._resume(self.folder.resumed) if self.folder.resumed else 0.0)
         self.progress = self.budget.progress(self.steps, self.state.epoch_length, 0) if self.steps else 0.0
-        if self._leads and self._own_parts.needs:
-            self._own_parts.save(self.folder.path)
         self._announce(RunEvents.BEGUN)
         try:
             if self._leads:

@@ -5,11 +5,12 @@ from typing import Any
 
 import torch
 from monai.data import Dataset
-from monai.transforms import Compose, LoadImaged, MapTransform, RandomizableTrait
+from monai.transforms import Compose, LoadImaged, MapTransform, OneOf, RandomizableTrait, RandomOrder, SomeOf
 from torch import nn
 
-from monai_cylindrical.errors import InputError, cause_of, first_line
-from monai_cylindrical.transforms.images import moved_without_affine, plain
+from monai_cylindrical.errors import InputError, TransformError, cause_of, first_line, is_bug_in_own_code
+from monai_cylindrical.transforms.alignment import Landmarks, is_scan
+from monai_cylindrical.transforms.images import plain
 from monai_cylindrical.transforms.load import LoadLabeld
 
 Step = Callable[[Any], Any]
@@ -36,25 +37,40 @@ def transform_of(dataset: Any) -> Any:
 
 
 def run_steps(steps: Iterable[Step], data: Mapping[str, Any]) -> dict[str, Any]:
-    """Whatever a step raises becomes one line that names it."""
+    """A library's failure becomes one line that names the step, and the user's own a `TransformError`."""
     for step in steps:
-        name, image = f"the transform {type(step).__name__}", data.get("image")
+        name, library = f"the transform {type(step).__name__}", type(step).__module__.partition(".")[0]
+        # Ours keep the affine true, and MONAI's random warps are meant to move the anatomy within it.
+        trusted = library == "monai_cylindrical" or (library == "monai" and is_random(step))
+        landmarks = Landmarks(data["image"]) if not trusted and is_scan(data.get("image")) else None
         try:
             # Lazy resampling would leave a step pending, which ours do not look for.
             data = step(data, lazy=False) if getattr(step, "lazy", False) else step(data)  # type: ignore[call-arg]
         except Exception as error:
             if isinstance(cause := cause_of(error), InputError):
                 raise cause from None
+            if is_bug_in_own_code(cause) or library not in ("monai", "monai_cylindrical", "builtins"):
+                raise TransformError(f"{name} failed: {first_line(error)}") from cause
             raise InputError(f"{name} failed: {first_line(error)}") from error
         if not isinstance(data, Mapping):
             raise InputError(f"{name} must give one dictionary, not {type(data).__name__}")
-        if moved_without_affine(image, data.get("image")):
-            raise InputError(f"{name} turns the voxels but not the affine, so sides would be wrong: use Orientationd")
+        if landmarks and is_scan(data.get("image")) and (fault := landmarks.misplaced_in(data["image"])):
+            raise InputError(
+                f"{name} {fault} but not the affine, so the label map would be misplaced or its sides swapped:"
+                " use MONAI's Orientationd, SpatialCropd or Spacingd"
+            )
     return dict(data)
 
 
 def is_random(step: Step) -> bool:
-    return isinstance(step, RandomizableTrait)
+    """MONAI marks every `Compose` as random, so one of the user's own goes by what it holds."""
+    if not isinstance(step, Compose) or isinstance(step, OneOf | RandomOrder | SomeOf):
+        return isinstance(step, RandomizableTrait)
+    if type(step).randomize is not Compose.randomize:
+        return True
+    if len(kinds := set(map(is_random, step.transforms))) > 1:
+        raise InputError(f"{type(step).__name__} holds random transforms and others, which inference needs: part them")
+    return kinds == {True}
 
 
 def is_for_labels(step: Step) -> bool:
@@ -78,6 +94,9 @@ def for_inference(transform: Any) -> list[Step]:
     for step in steps:
         if isinstance(step, MapTransform) and "label" in step.keys:
             step.allow_missing_keys = True
+        elif isinstance(step, Compose):
+            for inner in step.transforms:
+                for_inference(inner)
     return steps
 
 

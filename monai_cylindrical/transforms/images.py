@@ -1,7 +1,6 @@
 """From MONAI's tensors to the core's types."""
 
 from dataclasses import replace
-from itertools import permutations
 from typing import Any
 
 import numpy as np
@@ -102,22 +101,6 @@ def check_shows_in(window: AnyWindow | None, image: NdarrayOrTensor) -> None:
             f"the transforms give values from {low:.3g} to {high:.3g}, which look blank in the window of"
             f" {window.low_hu:g} to {window.high_hu:g}: leave out the one that rescales them"
         )
-
-
-def moved_without_affine(before: Any, after: Any) -> bool:
-    """Whether a scan's axes were flipped or exchanged while its affine stayed, as `Transposed` and `Tensor.flip` do."""
-    scans = all(isinstance(each, MetaTensor) and each.ndim == 4 and len(each) == 1 for each in (before, after))
-    if not scans or before is after or not torch.equal(before.affine, after.affine):
-        return False
-    old, new = (one_channel(each).cpu().numpy() for each in (before, after))
-    few = np.s_[::16, ::16, ::16]  # enough to rule out nearly every order quickly
-
-    def is_new(voxels: np.ndarray) -> bool:
-        return voxels.shape == new.shape and np.array_equal(voxels[few], new[few]) and np.array_equal(voxels, new)
-
-    flips = [(), (0,), (1,), (2,), (0, 1), (0, 2), (1, 2), (0, 1, 2)]
-    moved = (np.flip(old.transpose(order), axes) for order in permutations(range(3)) for axes in flips)
-    return not is_new(old) and any(map(is_new, moved))
 
 
 def check_on_grid(name: str, volume: NdarrayOrTensor, shape: Shape, ras: np.ndarray, index: int | None = None) -> None:

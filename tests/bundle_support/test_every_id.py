@@ -10,7 +10,7 @@ from tests.bundles import CONFIGS, refusal, run
 from tests.tiny import RECIPE
 
 # These start the run, so a broken one fails before any code of ours can report it.
-ENTRY_POINTS = ("workflows", "imports", "initialize", "run", *CONFIGS)
+ENTRY_POINTS = ("workflows", "python", "command_line", "post_transforms", "imports", "initialize", "run", *CONFIGS)
 
 
 def ids_in(config, outer=""):
@@ -35,7 +35,7 @@ def test_an_id_that_cannot_be_built_stops_the_run(bundle, phantom_data, run_id, 
     options = {"dataset_dir": str(phantom_data), "output_dir": "out"}
     options |= {"epochs": 1, "recipe": RECIPE} if run_id == "training" else {}
     line = refusal(bundle, run_id, overlay=options | {name: "$1 / 0"})
-    assert name in line.replace("::", "#") or "would have no effect" in line or "unknown option" in line
+    assert "$1 / 0" in line or "would have no effect" in line or "is not defined" in line
 
 
 def working_options(run_id, data):
@@ -74,6 +74,7 @@ HANDLER = "$type('Handler', (), {'attach': lambda _, trainer: trainer.add_event_
                 "own_network": {"_target_": "torch.nn.Identity"},
                 "dataset#_target_": "CacheDataset",
             }.items()
+            if run_id == "inference" or not name.startswith("preprocessing#")
         ),
         ("training", "scan_transforms", [FAILS]),
         ("training", "patch_transforms", [FAILS]),

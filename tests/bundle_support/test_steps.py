@@ -1,6 +1,7 @@
 """Inference and evaluation run what their configs list."""
 
 import json
+import sys
 from pathlib import Path
 
 import nibabel as nib
@@ -93,6 +94,7 @@ def test_a_changed_config_or_transform_redoes_what_a_rerun_skips(bundle, capsys)
     own = {"postprocessing": {"_target_": "own_steps.same", "_mode_": "callable"}}
     for code in ("def same(data): return data", "def same(data): return dict(data)"):
         Path("own_steps.py").write_text(code)
+        sys.modules.pop("own_steps", None)
         assert [outcome(own)[1] for _ in range(2)] == [False, True]
 
 
@@ -123,8 +125,8 @@ def test_an_edited_inference_config_also_holds_for_evaluation_and_for_segment(bu
         ({"postprocessing": {"_target_": "AsDiscreted", "keys": "pred", "argmax": True}}, "inferer#output"),
         ({"postprocessing": {"_target_": "AsDiscreted", "keys": "pred", "threshold": 0.5}}, "inferer#output"),
         ({"postprocessing": {"_target_": "Activationsd", "keys": "pred", "softmax": True}}, "inferer#output"),
-        ({"inferer": {"_target_": "SlidingWindowInferer", "roi_size": 16}}, "classifies cylinders"),
-        ({"evaluator#val_handlers": []}, "unknown setting 'val_handlers'"),
+        ({"scan_transforms": [{"_target_": "Lambdad", "keys": "image", "func": "$lambda x: x[:, 4:]"}]}, "the shape"),
+        ({"evaluator#val_handlers": []}, "val_handlers"),
         ({"inferer#output": "probabilities"}, "add AsDiscreted"),
         ({"postprocessing": {"_target_": "Lambdad", "keys": "pred", "func": "$lambda x: 3 * x"}}, "gave the id 3"),
     ],

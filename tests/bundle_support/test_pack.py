@@ -15,7 +15,8 @@ from tests.tiny import RECIPE
 def renamed(model, classes, folder):
     record = {"validation": {"on": "validation scans", "scans": 1, "dice": 0.5}}
     record["validation"]["dice_by_class"] = dict.fromkeys(classes.values(), 0.5)
-    Model(replace(model.description, classes=classes, cleanup={}), record).save(folder / "model.pt")
+    network = model.network if len(classes) == len(model.classes) else None
+    Model(replace(model.description, classes=classes, cleanup={}), record, network).save(folder / "model.pt")
     return folder
 
 
@@ -31,6 +32,7 @@ def test_a_run_becomes_a_bundle_with_its_own_names_and_figures(tiny_model, tiny_
     assert metadata["eval_metrics"]["dice_2"] == pytest.approx(dice, abs=1e-4)
     assert metadata["network_data_format"]["inputs"]["image"]["spatial_shape"] == [8, 9]
     assert metadata["authors"] == "Our lab"
+    assert "Apache License" in (tmp_path / "mine/LICENSE").read_text()
     assert "BTCV" not in str(metadata)
     assert f"| 2 | right kidney | {round(dice, 4):.3f} |" in (tmp_path / "mine/docs/README.md").read_text()
     assert [path.name for path in (tmp_path / "mine/models").iterdir()] == ["model.pt"]

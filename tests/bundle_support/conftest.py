@@ -13,7 +13,8 @@ def bundle(tiny_model_path, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path / "elsewhere")
     monkeypatch.syspath_prepend(tmp_path / "elsewhere")
     yield tmp_path / "mine"
-    sys.modules.pop("own_steps", None)
+    for name in ("own_steps", "helpers"):
+        sys.modules.pop(name, None)
 
 
 @pytest.fixture

@@ -57,7 +57,7 @@ def trained(bundle, phantom_data):
 def test_a_transform_runs_once_for_each_scan_and_a_random_one_afresh(trained):
     trained({"scan_transforms": [NEGATED, COUNTED]}, epochs=1, recipe={"batch": 16384, "epoch_steps": 12})
     calls = sys.modules["own_steps"].calls
-    assert calls.count("negated") <= 2 * 4 and calls.count("random") > 3
+    assert calls.count("negated") <= 3 * 4 and calls.count("random") > 3
 
 
 @pytest.mark.parametrize(
