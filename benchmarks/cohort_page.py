@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from benchmarks.browser import CHROMIUM, ask_page
+from benchmarks.browser import CHROMIUM, chromium, open_file
 from monai_cylindrical.phantom import CLASSES, abdomen
 from monai_cylindrical.reports.measures import Measures
 from monai_cylindrical.reports.page import write_page
@@ -20,18 +20,18 @@ from monai_cylindrical.reports.results import Run, ScanResult
 from monai_cylindrical.segmentation.prediction import Prediction
 
 # Reading a height makes the browser finish its layout, and reading a canvas makes it finish drawing.
-_TIMING = """
+_TIMING = """() => {
     const since = (start) => {
-        page.querySelectorAll("canvas").forEach((plot) => plot.getContext("2d").getImageData(0, 0, 1, 1));
-        page.body.offsetHeight;
+        document.querySelectorAll("canvas").forEach((plot) => plot.getContext("2d").getImageData(0, 0, 1, 1));
+        document.body.offsetHeight;
         return (performance.now() - start) / 1000;
     };
     const timed = (work) => { const start = performance.now(); work(); return since(start); };
-    const open = since(started), count = page.getElementById("count").textContent, flag = page.getElementById("flag");
-    const sort = timed(() => page.querySelector("#scans th button").click());
-    const filter = timed(() => { flag.value = "uncertain"; flag.dispatchEvent(new Event("change")); });
+    const open = since(0), count = document.getElementById("count").textContent, flag = document.getElementById("flag");
+    const sort = timed(() => document.querySelector("#scans th button").click());
+    const filter = timed(() => { flag.value = "uncertain"; flag.dispatchEvent(new Event("input")); });
     return { count, open, sort, filter };
-"""
+}"""
 
 
 def made_up_run(folder: Path, scans: int, organs: int) -> Run:
@@ -42,7 +42,7 @@ def made_up_run(folder: Path, scans: int, organs: int) -> Run:
     for number in range(scans):
         volumes_ml, doubts = usual_ml * random.lognormal(0, 0.25, organs), random.exponential(0.03, organs)
         measures = tuple(
-            Measures(label, f"organ {label}", round(ml, 3), 112.3, 104.5, round(doubt, 4), uncertain=doubt > 0.12)
+            _made_up_measures(label, round(ml, 3), round(doubt, 4))
             for label, (ml, doubt) in enumerate(zip(volumes_ml.tolist(), doubts.tolist(), strict=True), start=1)
         )
         tags = {"patient_id": f"H-{number // 2:05}", "study_date": "2024-05-17", "series_description": "Venous 3 mm"}
@@ -54,6 +54,12 @@ def made_up_run(folder: Path, scans: int, organs: int) -> Run:
             ScanResult(source.name, source, "segmented", measures, preview=preview, tags=tags, model="0" * 64)
         )
     return Run(folder, "0" * 64, tuple(results))
+
+
+def _made_up_measures(label: int, volume_ml: float, doubt: float) -> Measures:
+    causes = {"uncertain": f"its doubt of {doubt:.2f} is above this class's limit of 0.12"} if doubt > 0.12 else {}
+    more = {"expected_dice": round(0.98 - 2 * doubt, 3), "median_hu": 115.0, "sd_hu": 21.4, "causes": causes}
+    return Measures(label, f"organ {label}", volume_ml, 112.3, 104.5, doubt, uncertain=bool(causes), **more)
 
 
 def main() -> None:
@@ -68,7 +74,10 @@ def main() -> None:
         started = time.perf_counter()
         write_page(page, run)
         print(f"{page.stat().st_size / 1e6:.1f} MB, written in {time.perf_counter() - started:.2f} s")
-        visits = [ask_page(page, _TIMING) for _ in range(3)]
+        visits = []
+        for _ in range(3):
+            with chromium() as browser:
+                visits.append(open_file(browser, page).evaluate(_TIMING))
     print(f"Showing {visits[0]['count']}. The median of three visits, each in a new browser:")
     for step in ("open", "sort", "filter"):
         print(f"{step}: {median(visit[step] for visit in visits):.2f} s")

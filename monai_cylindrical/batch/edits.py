@@ -11,13 +11,14 @@ from monai_cylindrical.batch.outputs import REPORTS, add_outputs, close_ups, wri
 from monai_cylindrical.batch.records import Record, scan_digest
 from monai_cylindrical.classes import Classes
 from monai_cylindrical.datasets.labels import label_ids, read_labels
+from monai_cylindrical.datasets.unnamed import neutral_name
 from monai_cylindrical.errors import InputError, naming
 from monai_cylindrical.io.discover import on_disk
 from monai_cylindrical.io.read import checked, read_stored
 from monai_cylindrical.reports.measures import CUT_OFF, Measures, as_prediction, measure_labels
 from monai_cylindrical.scan import Modality, Scan
 
-ANY_ID: Classes = {label: f"label {label}" for label in range(1, 256)}
+ANY_ID: Classes = {label: neutral_name(label) for label in range(1, 256)}
 """The names of ids that nothing names."""
 
 

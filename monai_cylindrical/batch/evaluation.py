@@ -1,6 +1,7 @@
 """Scoring a model, or another tool's label maps, on a labelled data set."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, fields
 from functools import partial
@@ -17,8 +18,9 @@ from monai_cylindrical.batch.plan import distinct_names
 from monai_cylindrical.batch.predictors import ModelPredictor, Predictor, StoredPredictor
 from monai_cylindrical.batch.segmenter import Segmenter
 from monai_cylindrical.datasets.labelling import Labelling
-from monai_cylindrical.datasets.labels import Case, label_ids, read_case
+from monai_cylindrical.datasets.labels import Case, case_name, label_ids, read_case
 from monai_cylindrical.datasets.layouts import Source, find_dataset
+from monai_cylindrical.datasets.unnamed import check_ids_agree
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.io.appearance import one_line
 from monai_cylindrical.reports.metrics import SURFACE_TOLERANCE_MM, Score, score
@@ -62,19 +64,22 @@ def score_data_set(
     """What `monai_cylindrical.evaluate` does. `scored` gives the segmenter, or is a folder of label maps."""
     ranks, ledger = Ranks(), Ledger(output_dir)
     found = ranks.on_first(lambda: find_dataset(dataset_dir))
+    ranks.on_first(lambda: ledger.check_free([_CSV, _JSON]))
+    model = ranks.on_each(lambda: scored if isinstance(scored, Path) else scored())
+    if not isinstance(model, Path):
+        found = ranks.on_first(partial(found.of_modality, model.modality))
     cases, labelling = found.to_score, Labelling(ignore=found.ignore, other_labels=other_labels)
     if not cases:
         raise InputError("no cases to score")
     if cases is not found.cases and ranks.rank == 0:
         part = "validation" if found.validation else "testing"
         logger.info("scoring the %d cases that %s sets aside for %s", len(cases), found.name, part)
-    names = distinct_names([Path(case["image"]) for case in cases])
-    ranks.on_first(lambda: ledger.check_free([_CSV, _JSON]))
+    names = distinct_names([Path(case_name(case)) for case in cases])
 
     def make_predictor() -> Predictor:
-        if isinstance(scored, Path):
-            return StoredPredictor(scored, found, classes, labelling)
-        return ModelPredictor(scored(), found, classes, labelling)
+        if isinstance(model, Path):
+            return StoredPredictor(model, found, classes, labelling)
+        return ModelPredictor(model, found, classes, labelling)
 
     predictor = ranks.on_each(make_predictor)
     with locked(ledger.folder, ranks):
@@ -85,6 +90,8 @@ def score_data_set(
         outcomes = ranks.merge([_score_case(name, case, predictor) for name, case in mine])
         failures = [outcome for outcome in outcomes if isinstance(outcome, str)]
         rows = [row for outcome in outcomes if not isinstance(outcome, str) for row in outcome]
+        if predictor.unnamed:
+            ranks.on_first(lambda: check_ids_agree(_dice_where_both_have_it(rows), str(predictor.unnamed)))
         if rows:
             ranks.on_first(lambda: _report(rows, failures, predictor.origin, ledger))
     if failures:
@@ -101,6 +108,14 @@ def means(rows: list[Row]) -> dict[str, float | None]:
     return found
 
 
+def _dice_where_both_have_it(rows: list[Row]) -> dict[str, list[float]]:
+    dice = defaultdict(list)
+    for row in rows:
+        if row["volume_ml"] and row["reference_ml"]:
+            dice[row["class"]].append(row["dice"])
+    return dice
+
+
 def _piece_counts(rows: list[Row]) -> dict[str, int]:
     return {what: sum(row[f"pieces_{what}"] for row in rows) for what in ("found", "missed", "false")}
 
@@ -111,7 +126,7 @@ def _score_case(name: str, case: Case, predictor: Predictor) -> list[Row] | str:
     try:
         scan, stored = read_case(case, match.in_labels, modality=predictor.modality, **match.labelling.reading)
         for note in scan.notes:
-            logger.warning("%s: %s", case["image"], note)
+            logger.warning("%s: %s", case_name(case), note)
         labels, reference = predictor.labels(case, scan), match.reference(stored)
         if match.labelling.ignore:
             labels[stored == match.labelling.ignore] = 0
@@ -119,7 +134,7 @@ def _score_case(name: str, case: Case, predictor: Predictor) -> list[Row] | str:
         scores = score(labels, reference, scan, classes) if classes else []
     except Exception as error:
         # The reader's own refusals already name the file at fault, which may be the label.
-        return str(error) if isinstance(error, InputError) else failure_line(case["image"], error)
+        return str(error) if isinstance(error, InputError) else failure_line(case_name(case), error)
     rounded = ([round(v, 4) if isinstance(v, float) else v for v in asdict(each).values()] for each in scores)
     return [dict(zip(_COLUMNS, (name, *values), strict=True)) for values in rounded]
 

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol
@@ -13,7 +14,7 @@ from monai_cylindrical.batch.label_folders import classes_named_in, labels_by_sc
 from monai_cylindrical.batch.segmenter import Segmenter, with_only
 from monai_cylindrical.classes import Classes, class_id, parse_classes, pick_classes
 from monai_cylindrical.datasets.labelling import Labelling
-from monai_cylindrical.datasets.labels import Case, names_in, read_labels, renumber
+from monai_cylindrical.datasets.labels import Case, case_name, names_in, read_labels, renumber
 from monai_cylindrical.datasets.layouts import DataSet
 from monai_cylindrical.errors import InputError, naming
 from monai_cylindrical.scan import Modality, Scan
@@ -57,6 +58,7 @@ class Predictor(Protocol):
     match: Match
     modality: Modality | None
     origin: dict[str, str]  # for `metrics.json`
+    unnamed: str | None  # the data set or folder whose ids nothing names, if they are taken to be the other's
 
     def labels(self, case: Case, scan: Scan) -> np.ndarray:
         """Its label map of a scan, under the ids of `match.scored`."""
@@ -71,7 +73,7 @@ class ModelPredictor:
         self.model = with_only(model, classes)
         self.modality: Modality | None = model.modality
         self.origin = {"model": self.model.digest}
-        data_set.of_modality(model.modality)
+        self.unnamed = None if data_set.classes else data_set.name
         if data_set.classes:
             self.match = Match.by_name(self.model.classes, data_set, labelling)
         else:
@@ -80,7 +82,7 @@ class ModelPredictor:
             self.match = Match(self.model.classes, model.classes, labelling)
 
     def labels(self, case: Case, scan: Scan) -> np.ndarray:
-        with naming(case["image"]):
+        with naming(case_name(case)):
             return self.model.predict(scan).labels
 
 
@@ -95,7 +97,7 @@ class StoredPredictor:
         if not folder.is_dir():
             raise InputError(f"{folder}: no such folder")
         self.folder, self.origin = folder, {"predictions": str(folder)}
-        self.files = labels_by_scan(folder, [Path(case["image"]) for case in data_set.to_score])
+        self.files = labels_by_scan(folder, [Path(case_name(case)) for case in data_set.to_score])
         self.has_ids = bool((own := classes_named_in(folder)) or data_set.has_ids or not data_set.classes)
         if named := own or data_set.classes:
             with naming(folder if own else data_set.name):
@@ -107,12 +109,17 @@ class StoredPredictor:
             named = parse_classes(classes) if classes else ANY_ID
             self.match = Match(named if classes else {}, named, labelling)
         self.classes = named
+        self.unnamed = data_set.name if own and not data_set.classes else None
+        labels = [case["label"] for case in self.files.values() if "label" in case]
+        with suppress(InputError, OSError):  # its case fails with the cause
+            if data_set.classes and not own and labels and names_in(labels[0]) is None:
+                self.unnamed = str(folder)
 
     def labels(self, case: Case, scan: Scan) -> np.ndarray:
-        found = self.files[Path(case["image"])]
+        found = self.files[Path(case_name(case))]
         if "problem" in found or "label" not in found:
             problem = found.get("problem", f"{self.folder} holds no prediction of its name")
-            raise InputError(f"{case['image']}: {problem}")
+            raise InputError(f"{case_name(case)}: {problem}")
         with naming(found["label"]):
             is_label_map = names_in(found["label"]) is None
             if is_label_map and not self.has_ids:

@@ -142,8 +142,7 @@ def _outcome(result: ScanResult) -> str:
 def _class_outcome(measures: Measures) -> str:
     if measures.absent:
         return f"{measures.name} absent"
-    pieces = f" in {len(measures.pieces)} pieces" * (len(measures.pieces) > 1)
-    return f"{measures.name} {measures.volume_ml:.1f} ml{pieces}" + "".join(f" ({flag})" for flag in measures.flags)
+    return f"{measures.name} {measures.volume_ml:.1f} ml" + "".join(f" ({flag})" for flag in measures.flags)
 
 
 def _report(run: Run, ledger: Ledger, with_tags: bool) -> None:

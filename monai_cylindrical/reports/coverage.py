@@ -36,10 +36,10 @@ class Coverage:
         if self.seen is not None and _is_cropped(mask, box, self.scan, self.seen):
             return "it reaches the edge of what the preprocessing left of the scan", False
         if ends := self._ends_reached(mask, box):
-            is_usual = set(ends) <= set(_ENDS[2]) and self._is_open_ended(mask, name)
+            is_usual = _is_open_ended(name) or (set(ends) <= set(_ENDS[2]) and self._is_upright_tube(mask))
             return f"it reaches the scan's {' and '.join(ends)}", is_usual
         if touches_padding(mask, box, self.scan):
-            return "it reaches the edge of the field of view", self._is_open_ended(mask, name)
+            return "it reaches the edge of the field of view", _is_open_ended(name)
         return None, False
 
     def gap(self, mask: np.ndarray, box: Box) -> str | None:
@@ -73,15 +73,17 @@ class Coverage:
             ends += [last] * bool(span.stop == length and planes[-1].any())
         return sorted(ends)
 
-    def _is_open_ended(self, mask: np.ndarray, name: str) -> bool:
-        """It has the name of a structure that runs on past any scan, or is a long tube from foot to head."""
-        structure, _ = name_key(name)
-        if _OWN_GROWTHS.search(structure):
-            return False
+    def _is_upright_tube(self, mask: np.ndarray) -> bool:
         across = axial_axis(self.scan.ras_from_ijk)
         length_mm = np.moveaxis(mask, across, 0).any(axis=(1, 2)).sum() * self.scan.spacing_mm[across]
         area_mm2 = np.count_nonzero(mask) * self.scan.voxel_ml * 1000 / length_mm
-        return bool(_OPEN_ENDED.search(structure) or length_mm >= _SLENDER * np.sqrt(4 * area_mm2 / np.pi))
+        return bool(length_mm >= _SLENDER * np.sqrt(4 * area_mm2 / np.pi))
+
+
+def _is_open_ended(name: str) -> bool:
+    """Whether it names a structure that runs on past nearly any scan."""
+    structure, _ = name_key(name)
+    return bool(_OPEN_ENDED.search(structure)) and not _OWN_GROWTHS.search(structure)
 
 
 def _blank_planes(voxels: np.ndarray, axis: int) -> np.ndarray:

@@ -15,7 +15,9 @@ from monai_cylindrical.segmentation.prediction import Prediction, Region, doubt
 
 ABSENT, CUT_OFF, GAP, UNCERTAIN = "absent", "cut off by the scan's edge", "crosses a gap in the slices", "uncertain"
 
+_VALUES = ("mean_hu", "median_hu", "sd_hu")
 _MOST_LEFT_OUT = 0.25  # more than this may be the rest of a divided organ, or the true one
+_SPECK_ML, _SPECK_SHARE = 0.1, 0.01  # of the largest piece: a piece below both is a speck at a ragged outline
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,12 @@ class Measures:
     def from_plain(cls, fields: dict[str, Any]) -> "Measures":
         """The reverse of `dataclasses.asdict`."""
         return replace(cls(**fields), pieces=tuple(PieceMeasures(**piece) for piece in fields.get("pieces", ())))
+
+    @property
+    def is_in_pieces(self) -> bool:
+        """Whether it has a second piece that is more than a speck."""
+        volumes_ml = [piece.volume_ml for piece in self.pieces]
+        return len(volumes_ml) > 1 and volumes_ml[1] >= min(_SPECK_ML, _SPECK_SHARE * volumes_ml[0])
 
     @property
     def flags(self) -> list[str]:
@@ -136,9 +144,6 @@ def _piece(mask: np.ndarray, box: Box, scan: Scan) -> PieceMeasures:
         round(float(each), 1) for each in (axial_mm, longest_mm, *apply_affine(scan.ras_from_ijk, centre_ijk))
     )
     return PieceMeasures(round(int(plane.sum()) * scan.voxel_ml, 3), *lengths_mm, **_values(mask, box, scan))
-
-
-_VALUES = ("mean_hu", "median_hu", "sd_hu")
 
 
 def _values(mask: np.ndarray, box: Box, scan: Scan) -> dict[str, Any]:

@@ -45,7 +45,7 @@ def write_volumes_csv(path: Path, run: Run) -> None:
 
 def classes_in_pieces(run: Run) -> set[object]:
     """The `name_key` of each class that has several pieces in some scan."""
-    return {name_key(each.name) for scan in run.scans for each in scan.measures if len(each.pieces) > 1}
+    return {name_key(each.name) for scan in run.scans for each in scan.measures if each.is_in_pieces}
 
 
 def write_pieces_csv(path: Path, run: Run) -> None:

@@ -161,3 +161,16 @@ def test_lesions_are_counted_as_found_missed_and_false(data, tmp_path, capsys):
     rows = evaluate(data, tmp_path / "out", predictions=tool)
     assert [(row["pieces_found"], row["pieces_missed"], row["pieces_false"]) for row in rows] == [(4, 0, 0), (3, 1, 2)]
     assert "pieces of lesion: 7 found, 1 missed, 2 false" in capsys.readouterr().out
+
+
+def test_ids_that_are_of_other_organs_are_refused_whichever_side_lacks_the_names(data, tmp_path):
+    other = Threshold({2: "gallbladder", 1: "aorta"})
+    seg = segment(data / "images", tmp_path / "seg", model=other).output_dir
+    for scored in ({"model": other}, {"predictions": seg}):
+        with pytest.raises(InputError, match="data: nothing names its ids"):
+            evaluate(data, tmp_path / "out", **scored)
+    (seg / "volumes.json").unlink()
+    describe(data, {"1": "left kidney", "2": "right kidney"})
+    with pytest.raises(InputError, match="seg: nothing names its ids"):
+        evaluate(data, tmp_path / "out", predictions=seg)
+    assert not list((tmp_path / "out").glob("metrics.*"))

@@ -171,3 +171,11 @@ def test_what_leaves_every_scan_is_cut_off_without_a_flag(name, slices, flagged)
     (found,) = measure(prediction_of(labels, {1: name}), scan)
     assert found.cut_off and bool(found.flags) == flagged
     assert list(found.causes.values()) == ["it reaches the scan's upper end"] * flagged
+
+
+@pytest.mark.parametrize(("large", "small", "is_in_pieces"), [(30, 2, False), (30, 5, True), (4, 2, True)])
+def test_a_speck_beside_an_organ_does_not_make_it_a_class_in_pieces(large, small, is_in_pieces):
+    labels = np.zeros((40, 40, 40), np.uint8)
+    labels[:large, :large, :large] = labels[-small:, -small:, -small:] = 1
+    (found,) = measure(prediction_of(labels, {1: "a"}), Scan(labels, np.eye(4)))
+    assert (len(found.pieces), found.is_in_pieces) == (2, is_in_pieces)
