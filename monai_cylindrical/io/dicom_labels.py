@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -69,15 +69,12 @@ def structure_names(path: Path, *, sides: bool = True, marks: bool = True) -> li
         return [each.name if sides else each.label for each in _structures(path) if marks or not each.is_mark()]
 
 
-def scans_drawn_on(
-    labels: Sequence[Path], scans: Sequence[Path], is_wanted: Callable[[str], bool] | None = None
-) -> dict[Path, list[Path]]:
-    """For each label, the scans that fit it best, by headers alone. There are several if it does not say which.
+def scans_drawn_on(labels: Sequence[Path], scans: Sequence[Path]) -> dict[Path, list[Path]]:
+    """For each label, the scan that most of its structures refer to, or several if it does not say which.
 
     Args:
         labels: RTSTRUCT and DICOM SEG files. One that cannot be read has no scan.
         scans: as `find_scans` gives them.
-        is_wanted: whether the structure of this name counts. If none does, all do.
     """
     own, by_uid = {}, defaultdict(set)
     for scan in scans:
@@ -88,12 +85,14 @@ def scans_drawn_on(
     found: dict[Path, list[Path]] = {label: [] for label in labels}
     for label in labels:
         with suppress(InputError, OSError), parsing(label.name):
-            structures = _structures(label)
-            wanted = [each for each in structures if is_wanted and is_wanted(each.name)]
-            sources = {each.source() for each in wanted or structures}
+            votes: dict[Path, list[bool]] = defaultdict(list)
+            sources = [each.source() for each in _structures(label)]
             near = {scan for source in sources for uid in source.uids for scan in by_uid[uid]}
-            fits = {scan: np.sum([source.fit(own[scan]) for source in sources], axis=0).tolist() for scan in near}
-            found[label] = sorted(scan for scan, fit in fits.items() if any(fit) and fit == max(fits.values()))
+            for fits in ({scan: source.fit(own[scan]) for scan in near} for source in sources):
+                for scan, fit in fits.items():
+                    votes[scan].append(any(fit) and fit == max(fits.values()))
+            ranks = {scan: (sum(each), each) for scan, each in votes.items() if any(each)}  # a tie goes to the first
+            found[label] = sorted(scan for scan, rank in ranks.items() if rank == max(ranks.values()))
     return found
 
 

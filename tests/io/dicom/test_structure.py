@@ -51,9 +51,9 @@ def phases():
     return first, second
 
 
-def paired(folder, label, slices, **options):
+def paired(folder, label, slices):
     path = saved(folder, label)
-    found = scans_drawn_on([path], find_scans([write_dicom(folder / "ct", slices)]), **options)
+    found = scans_drawn_on([path], find_scans([write_dicom(folder / "ct", slices)]))
     return [scan.name for scan in found[path]]
 
 
@@ -70,10 +70,11 @@ def test_a_label_belongs_to_its_own_slices_or_else_its_series_or_else_its_frame_
     assert paired(tmp_path, KINDS[kind](series(4), series(4)[5:9]), export) == []
 
 
-def test_only_wanted_structures_choose_the_scan(tmp_path):
+def test_a_structure_on_another_scan_does_not_take_the_label_with_it(tmp_path):
     ct, mr = series(), series(2, Modality="MR")
-    label = rtstruct(ct, organ=[square(ct[5])], target=[square(one) for one in mr[5:9]])
-    assert paired(tmp_path, label, ct + mr, is_wanted="organ".__eq__) == ["series-1"]
+    small, large = [square(ct[5])], [square(one) for one in mr[5:9]]
+    for label in (rtstruct(ct, organ=small, target=large), rtstruct(mr, target=large, organ=small, body=small)):
+        assert paired(tmp_path, label, ct + mr) == ["series-1"]
 
 
 def test_a_label_belongs_to_the_frames_of_a_file_that_it_refers_to(tmp_path):
