@@ -14,8 +14,9 @@ from monai_cylindrical.datasets.fit import check_fit
 from monai_cylindrical.datasets.labelling import Labelling
 from monai_cylindrical.datasets.sides import check_sides
 from monai_cylindrical.errors import InputError, naming
-from monai_cylindrical.io.dicom_labels import is_dicom_label, read_structures, structure_names
-from monai_cylindrical.io.discover import scan_name, scans_under, visible
+from monai_cylindrical.io.dicom.volume import holds_dicom
+from monai_cylindrical.io.dicom_labels import is_dicom_label, read_structures, scans_drawn_on, structure_names
+from monai_cylindrical.io.discover import find_scans, scan_name, scans_under, visible
 from monai_cylindrical.io.in_memory import AnyScan, as_scan
 from monai_cylindrical.io.nrrd import read_segments, segment_names
 from monai_cylindrical.io.read import checked, read_stored
@@ -48,7 +49,11 @@ def read_case(
     name, label = case_name(case), case.get("label")
     if "problem" in case or label is None:
         raise InputError(f"{name}: {case.get('problem', 'it has no label')}")
-    meaning, scan = Labelling(**labelling), replace(as_scan(case["image"], modality, name), path=Path(name))
+    image = case["image"]
+    if is_path(image) and holds_dicom(Path(image)) and (files := dicom_labels(label)):  # it may hold several phases
+        drawn_on = {scan for own in scans_drawn_on(files, find_scans([image])).values() for scan in own}
+        image = drawn_on.pop() if len(drawn_on) == 1 else image
+    meaning, scan = Labelling(**labelling), replace(as_scan(image, modality, name), path=Path(name))
     if isinstance(case["image"], Scan):
         with naming(name):
             scan = checked(scan, modality)
@@ -113,9 +118,9 @@ def read_label_map(source: AnyScan) -> tuple[Scan, set[int]]:
 
 
 def names_in(label: Label) -> list[str] | None:
-    """The names of a label's masks or segments, without mere points. None for a label map, which has only ids."""
+    """The names of a label's masks or segments that may be classes. None for a label map, which has only ids."""
     if files := dicom_labels(label):
-        return [name for file in files for name in structure_names(file, marks=False)]
+        return [name for file in files for name in structure_names(file, strays=False)]
     if (masks := _masks(label)) is not None:
         return [name for name, _ in masks]
     return (is_path(label) and segment_names(Path(label))) or None

@@ -58,15 +58,16 @@ def read_structures(path: Path, scan: Scan, wanted: Collection[str] | None = Non
         raise refusals[0] if refusals else InputError("it lies outside the scan")
 
 
-def structure_names(path: Path, *, sides: bool = True, marks: bool = True) -> list[str]:
+def structure_names(path: Path, *, sides: bool = True, strays: bool = True) -> list[str]:
     """The names of a file's structures or segments, in its order.
 
     Args:
         sides: whether a side that only a code gives is added, as in "Kidney left".
-        marks: whether to list structures that are mere points or lines, such as an isocentre.
+        strays: whether to list those that are unfit to be classes: mere points or lines, such as an isocentre, and
+            those in another frame of reference than most, such as a target that was drawn on a fused MR.
     """
     with parsing(path.name):
-        return [each.name if sides else each.label for each in _structures(path) if marks or not each.is_mark()]
+        return [each.name if sides else each.label for each in _structures(path) if strays or not each.is_stray()]
 
 
 def scans_drawn_on(labels: Sequence[Path], scans: Sequence[Path]) -> dict[Path, list[Path]]:

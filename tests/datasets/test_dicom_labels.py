@@ -102,3 +102,15 @@ def test_two_structures_can_be_picked_from_hundreds_of_names(tmp_path):
         Sources.find(data)
     for scored in ({"model": Threshold()}, {"predictions": data / "labels", "classes": "LKidney, RKidney"}):
         assert [row["dice"] for row in evaluate(data, tmp_path / "scores", **scored)] == [1] * 4
+
+
+def test_a_listed_folder_of_two_phases_gives_the_one_that_its_label_refers_to(tmp_path):
+    scan, labels = blocks()
+    slices = dicom_slices(scan, AcquisitionNumber=1) + dicom_slices(scan, AcquisitionNumber=2, RescaleIntercept=-1019)
+    for number, one in enumerate(slices):
+        one.SOPInstanceUID = f"1.9.{number}"
+    second = read_scan(write_dicom(tmp_path / "ct", slices) / "series-1-acquisition-2")
+    write_dicom_seg(tmp_path / "seg.dcm", prediction_of(labels), second)
+    found, drawn = read_case({"image": tmp_path / "ct", "label": tmp_path / "seg.dcm"}, KIDNEYS)
+    np.testing.assert_array_equal(found.hounsfield(), scan.hounsfield() + 5)
+    np.testing.assert_array_equal(drawn, labels)

@@ -2,6 +2,7 @@
 
 from functools import partial
 from pathlib import Path
+from statistics import mode
 
 import numpy as np
 from nibabel.affines import apply_affine
@@ -33,6 +34,7 @@ def rt_structures(_: Path, header: Dataset) -> list[Structure]:
     described = by_number(items(header, "StructureSetROISequence"), "ROINumber")
     all_drawn, all_seen = items(header, "ROIContourSequence"), items(header, "RTROIObservationsSequence")
     frames, structures = items(header, "ReferencedFrameOfReferenceSequence"), []
+    frame_uids = [text(roi, "ReferencedFrameOfReferenceUID") for roi in described.values()] or [""]
     for number in dict.fromkeys([*described, *(int(item.ReferencedROINumber) for item in all_drawn)]):
         roi = described.get(number, Dataset())
         drawn, seen = (
@@ -40,21 +42,27 @@ def rt_structures(_: Path, header: Dataset) -> list[Structure]:
         )
         codes = items(seen, "RTROIIdentificationCodeSequence")
         label = first_text(([roi], "ROIName"), (seen, "ROIObservationLabel"), (codes, "CodeMeaning"))
-        calls = partial(_source, drawn, roi, frames), partial(_planes, drawn), partial(_is_mark, drawn)
+        calls = (
+            partial(_source, drawn, roi, frames, frame_uids),
+            partial(_planes, drawn),
+            partial(_is_stray, drawn, roi, mode(frame_uids)),
+        )
         structures.append(Structure(label or f"structure {number}", coded_side(seen + codes), *calls))
     return structures
 
 
-def _source(drawn: list[Dataset], roi: Dataset, frames: list[Dataset]) -> References:
+def _source(drawn: list[Dataset], roi: Dataset, frames: list[Dataset], all_uids: list[str]) -> References:
     frame_uid = first_text(([roi], "ReferencedFrameOfReferenceUID"), (frames, "FrameOfReferenceUID"))
-    if len(frames) > 1:
+    if len(frames) > 1 or len(set(all_uids) - {""}) > 1:  # a lone one is meant, even if its UID is wrong
         frames = [frame for frame in frames if text(frame, "FrameOfReferenceUID") == frame_uid]
     series = items(frames, "RTReferencedStudySequence", "RTReferencedSeriesSequence")
     own, listed = (slices_in(items(each, "ContourImageSequence")) for each in (items(drawn, "ContourSequence"), series))
     return References(own, listed, frozenset(text(one, "SeriesInstanceUID") for one in series), frame_uid)
 
 
-def _is_mark(drawn: list[Dataset]) -> bool:
+def _is_stray(drawn: list[Dataset], roi: Dataset, usual_frame_uid: str) -> bool:
+    if len({text(roi, "ReferencedFrameOfReferenceUID"), usual_frame_uid} - {""}) > 1:
+        return True
     kinds = {text(contour, "ContourGeometricType") for contour in items(drawn, "ContourSequence")}
     return bool(kinds) and kinds <= {"POINT", "OPEN_NONPLANAR"}
 

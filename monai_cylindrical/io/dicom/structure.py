@@ -85,14 +85,14 @@ class Structure:
         label: its name in the file.
         side: "left" or "right" if a code gives one, or "".
         planes: gives the axis of a scan that it is drawn across, its planes, and notes on what is left out.
-        is_mark: tells whether it is mere points or lines.
+        is_stray: tells whether it is mere points or lines, or lies in another frame of reference than most.
     """
 
     label: str
     side: str
     source: Callable[[], References]
     planes: Callable[[Scan], tuple[int, list[Plane], list[str]]]
-    is_mark: Callable[[], bool] = lambda: False
+    is_stray: Callable[[], bool] = lambda: False
 
     @property
     def name(self) -> str:

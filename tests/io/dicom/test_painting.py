@@ -33,7 +33,7 @@ def test_slices_that_a_label_skips_stay_empty_with_a_warning(tmp_path, caplog, k
 @settings(max_examples=8)
 def test_a_label_of_uneven_slices_has_no_stripes(tmp_path_factory, kind, steps, first):
     folder, kept = tmp_path_factory.mktemp("uneven"), np.cumsum([0, 1, 1, 1, *steps]).clip(max=29)
-    slices = [series()[k] for k in np.unique(kept)]
+    slices = [one for k, one in enumerate(series()) if k in kept]
     scan = read_scan(write_dicom(folder / "ct", slices), None)
     filled = read(folder, KINDS[kind](slices, slices[first : first + 5]), scan).any(axis=(0, 1))
     heights_mm = np.arange(len(filled)) * scan.spacing_mm[2]

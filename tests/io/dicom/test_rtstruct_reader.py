@@ -38,7 +38,7 @@ def test_an_open_curve_is_refused_and_stray_points_are_told(tmp_path, caplog):
             read(tmp_path, label, SLICES, name)
     assert list(dict(read_structures(saved(tmp_path, label), BODY))) == ["organ"]
     assert "left out 'curve'" in caplog.text and "left out 'isocentre'" in caplog.text
-    assert structure_names(saved(tmp_path, label), marks=False) == ["organ", "curve"]
+    assert structure_names(saved(tmp_path, label), strays=False) == ["organ", "curve"]
 
 
 COPIES = {
@@ -83,11 +83,16 @@ FAULTS = {
 @pytest.mark.parametrize("cause", FAULTS)
 def test_a_structure_that_cannot_be_used_blocks_only_itself(tmp_path, cause):
     label = rtstruct(SLICES, other=[square(30)], organ=squares())
-    label.ReferencedFrameOfReferenceSequence.append(item(FrameOfReferenceUID="1.99"))
     FAULTS[cause](label.StructureSetROISequence[0], label.ROIContourSequence[0].ContourSequence[0])
     assert_squares(read(tmp_path, label, SLICES), range(5, 9))
     with pytest.raises(InputError, match=f"'other': .*{cause}"):
         read(tmp_path, label, SLICES, "other")
+
+
+def test_a_structure_in_another_frame_of_reference_than_most_is_a_stray(tmp_path):
+    label = rtstruct(SLICES, target=squares(), organ=squares(), absent=[])
+    label.StructureSetROISequence[0].ReferencedFrameOfReferenceUID = "1.99"
+    assert structure_names(saved(tmp_path, label), strays=False) == ["organ", "absent"]
 
 
 def test_a_structure_in_coronal_planes_is_read_beside_axial_ones(tmp_path):

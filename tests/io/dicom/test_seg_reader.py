@@ -80,7 +80,9 @@ def test_what_highdicom_writes_comes_back(tmp_path, kind, syntax, kept):
     if kind not in hd.seg.SegmentationTypeValues.__members__:
         pytest.skip("needs a newer highdicom")
     tags = dict.fromkeys(["PatientID", "PatientName", "PatientBirthDate", "PatientSex", "AccessionNumber", "StudyID"])
-    slices = [series(StudyDate=None, StudyTime=None, SliceThickness=5, **tags)[k] for k in kept]
+    slices = [
+        one for k, one in enumerate(series(StudyDate=None, StudyTime=None, SliceThickness=5, **tags)) if k in kept
+    ]
     labels = np.random.default_rng(0).integers(0, 3, (len(slices), 19, 21), np.uint8)
     labels[:3] = labels[7] = labels[-2:] = 0
     described = [hd.seg.SegmentDescription(n, f"s{n}", codes.SCT.Tissue, codes.SCT.Tissue, "MANUAL") for n in (1, 2)]
