@@ -21,8 +21,7 @@ def paint(structure: Structure, scan: Scan, mask: np.ndarray) -> tuple[bool, lis
     if not (drawn := [plane for plane in planes if not plane.is_empty]):
         return False, unused
     across = np.moveaxis(mask, axis, 0)
-    if not isinstance(scan.header, DicomSeries):  # a conversion has no UIDs, but as many slices as its series
-        is_own = len(source.listed) == len(across)
+    is_own = is_own or len(source.listed) == len(across)  # a conversion or an anonymised copy has lost the UIDs
     planes = sorted(planes, key=lambda plane: plane.at)
     is_new = np.diff([plane.at for plane in planes], prepend=-np.inf) > SAME_PLANE
     fills, guess = _fills([plane for plane, new in zip(planes, is_new, strict=True) if new], axis, scan, is_own)
@@ -49,10 +48,9 @@ def _is_drawn_on(source: References, scan: Scan) -> tuple[bool, list[str]]:
     own_uid, scans_uid = source.frame_of_reference_uid, scans.frame_of_reference_uid
     if own_uid not in ("", scans_uid) and scans_uid.replace(".", "").isdecimal():
         raise InputError(f"it was drawn on another scan: its FrameOfReferenceUID is not that of {scan.path}")
-    is_other = named or source.series_uids - {""}
-    return False, [
-        f"it refers to other slices than those of {scan.path}, which may be another phase"
-    ] if is_other else []
+    if named or source.series_uids - {""}:
+        return False, [f"it refers to other slices than those of {scan.path}, which may be another phase"]
+    return False, []
 
 
 def _fills(planes: list[Plane], axis: int, scan: Scan, is_own: bool) -> tuple[np.ndarray, list[str]]:

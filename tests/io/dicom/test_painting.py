@@ -19,12 +19,12 @@ KINDS = {
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("converted", [False, True])
+@pytest.mark.parametrize("scan", [series(), BODY, series(2)], ids=["itself", "converted", "anonymised"])
 @pytest.mark.parametrize("stride", [2, 3])
-def test_slices_that_a_label_skips_stay_empty_with_a_warning(tmp_path, caplog, kind, converted, stride):
+def test_slices_that_a_label_skips_stay_empty_with_a_warning(tmp_path, caplog, kind, scan, stride):
     slices = series()
     label = KINDS[kind](slices, slices[6:20:stride])
-    assert_squares(read(tmp_path, label, BODY if converted else slices), range(6, 20, stride))
+    assert_squares(read(tmp_path, label, scan), range(6, 20, stride))
     assert "slices that it spans" in caplog.text
 
 
