@@ -20,10 +20,13 @@ demo: $(READY)
 test: $(READY)
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 -q
 
+# The page's scripts are checked with Node, which nothing else needs.
 lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	npx --yes --package typescript@7.1.2 tsc
+	npx --yes @biomejs/biome@2.6.12 check --error-on-warnings
 
 # After bundle/models/model.pt has changed.
 metadata: $(READY)

@@ -1,8 +1,14 @@
-"""Train on generated phantoms and segment one more: `python -m monai_cylindrical.demo FOLDER [MINUTES]`."""
+"""Train on generated phantoms, segment one more, and leave some to try the page on.
+
+python -m monai_cylindrical.demo FOLDER [MINUTES]
+"""
 
 import argparse
+import shlex
+import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import nibabel as nib
 import numpy as np
@@ -12,6 +18,8 @@ from monai_cylindrical.phantom import CLASSES, abdomen
 from monai_cylindrical.reports.preview import write_preview
 from monai_cylindrical.training.validation import dice_where_labelled
 
+FINE: dict[str, Any] = {"shape": (272, 216, 112), "spacing_mm": (1.25, 1.25, 2.5)}
+
 
 def write_phantoms(folder: Path, seeds: range) -> Path:
     """A data set of `images/` and `labels/`."""
@@ -20,6 +28,16 @@ def write_phantoms(folder: Path, seeds: range) -> Path:
         for kind, voxels in (("images", scan.voxels), ("labels", labels)):
             (folder / kind).mkdir(parents=True, exist_ok=True)
             nib.save(nib.Nifti1Image(voxels, scan.ras_from_ijk), folder / kind / f"phantom{seed}.nii.gz")
+    return folder
+
+
+def write_scans(folder: Path, count: int = 4) -> Path:
+    """Phantoms without labels, fine enough to paint on. One that is there already stays, since it may be painted."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for seed in range(1, count + 1):
+        if not (path := folder / f"phantom{seed}.nii.gz").exists():
+            scan, _ = abdomen(seed, **FINE)
+            nib.save(nib.Nifti1Image(scan.voxels, scan.ras_from_ijk), path)
     return folder
 
 
@@ -35,6 +53,8 @@ def demo(folder: Path, minutes: float) -> float:
     for label, name in CLASSES.items():
         print(f"Dice of the {name} in an unseen phantom: {scores[label]:.3f}")
     print(f"picture: {folder / 'phantom.png'}")
+    command = [sys.executable, "-m", "monai_cylindrical", "serve", str(write_scans(folder / "scans"))]
+    print(f"To paint, train and correct in your browser:\n{shlex.join(command)}")
     return float(np.mean(list(scores.values())))
 
 

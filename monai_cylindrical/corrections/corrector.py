@@ -50,14 +50,14 @@ class Corrector:
 
     def __init__(self, prediction: Prediction, scan: AnyScan, *, modality: Modality | None = "CT") -> None:
         self.labels, self.classes = prediction.labels, prediction.classes
-        self._overview = overview = Overview.of(prediction, as_scan(scan, modality))
+        self.overview = overview = Overview.of(prediction, as_scan(scan, modality))
         self._reaches = lru_cache(_KEPT_REACHES)(partial(Reach.of, overview))
         self._odds: dict[int, np.ndarray] = {}
 
     @property
     def nbytes(self) -> int:
         """About the memory that it holds now."""
-        overview = self._overview
+        overview = self.overview
         arrays = self.labels, overview.values, overview.labels, *overview.probabilities.values(), *self._odds.values()
         reach_bytes = 4 * int(np.prod(2 * REACH_MM / overview.block_mm + 1))
         return sum(array.nbytes for array in arrays) + reach_bytes * self._reaches.cache_info().currsize
@@ -94,7 +94,7 @@ class Corrector:
         labels = start.copy(order="K")
         if not len(ids):
             return labels
-        overview = self._overview
+        overview = self.overview
         blocks, block_ids, block_clicked = _on_blocks(voxels // overview.step, ids, clicked, overview.labels.shape)
         shown = overview.labels if start is self.labels else at_centres(start, overview.step)
         concerned = {*np.unique(block_ids).tolist(), *np.unique(shown[tuple(blocks.T)]).tolist()} - {0}
@@ -111,15 +111,15 @@ class Corrector:
         """The class that marks most likely mean, for a client that does not say."""
         if len(self.classes) == 1:
             return next(iter(self.classes))
-        blocks = tuple((np.empty((0, 3), int) if voxels is None else voxels // self._overview.step).T)
-        weights = {label: each[blocks].sum(dtype=float) for label, each in self._overview.probabilities.items()}
+        blocks = tuple((np.empty((0, 3), int) if voxels is None else voxels // self.overview.step).T)
+        weights = {label: each[blocks].sum(dtype=float) for label, each in self.overview.probabilities.items()}
         if not max(weights.values()):
             raise InputError("the request names no organ, and the model sees none at the marks: add one on the organ")
         return max(weights, key=weights.__getitem__)
 
     def _move(self, labels: np.ndarray, label: int, shown: np.ndarray, marks: Marks, settled: list[int]) -> None:
         """Apply one organ's change to the label map. Voxels stay as they are wherever no block near them changes."""
-        overview = self._overview
+        overview = self.overview
         if label not in self._odds:
             self._odds[label] = log_odds(overview, label)
         margins = corrected_margins(overview, label, self._odds[label], shown, marks, self._reaches)

@@ -8,7 +8,7 @@ from nibabel.orientations import io_orientation
 
 from monai_cylindrical.corrections.overview import Overview
 from monai_cylindrical.io.in_memory import AnyScan, as_scan
-from monai_cylindrical.scan import Modality
+from monai_cylindrical.scan import Modality, Scan, bounding_box
 from monai_cylindrical.segmentation.prediction import Prediction
 from monai_cylindrical.settings import check_range
 
@@ -43,7 +43,7 @@ def suggest_slices(
     scan = as_scan(scan, modality)
     overview, shape = Overview.of(prediction, scan), np.array(scan.voxels.shape)
     directions = io_orientation(scan.ras_from_ijk)[:, 0].astype(int)
-    axis = _slice_axis(scan.spacing_mm, directions)
+    axis = slice_axis(scan)
     others = tuple(other for other in range(3) if other != axis)
     shares, unseen = np.zeros(overview.labels.shape[axis]), 0
     for halves in overview.probabilities.values():
@@ -62,8 +62,19 @@ def suggest_slices(
     return Suggestion(doubt, axis, slices.tolist(), "RAS"[directions[axis]], positions_mm.tolist())
 
 
-def _slice_axis(spacing_mm: np.ndarray, directions: np.ndarray) -> int:
+def doubt_map(overview: Overview) -> np.ndarray:
+    """For each block, from 0 where the model is sure of every class to 1 where one is as likely as not."""
+    doubt = np.zeros_like(overview.values)
+    for halves in overview.probabilities.values():
+        if box := bounding_box(halves.view(np.uint16)):
+            probability = halves[box].astype(np.float32)
+            np.maximum(doubt[box], 4 * probability * (1 - probability), out=doubt[box])
+    return doubt
+
+
+def slice_axis(scan: Scan) -> int:
     """Axial, unless the scan was clearly taken in thick slices of another direction."""
+    spacing_mm, directions = scan.spacing_mm, io_orientation(scan.ras_from_ijk)[:, 0]
     axial, thickest = int(np.argmax(directions)), int(np.argmax(spacing_mm))
     return thickest if spacing_mm[thickest] > _THICKER * spacing_mm[axial] else axial
 

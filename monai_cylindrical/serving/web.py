@@ -8,12 +8,14 @@ from fastapi.responses import JSONResponse
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.serving.labels.label import StaleLabel
 from monai_cylindrical.serving.monai_label.routes import monai_label_router
+from monai_cylindrical.serving.page.routes import page_router
 from monai_cylindrical.serving.project import Project
 
 
 def web_application(project: Project) -> FastAPI:
     """It lets any web page in, so that OHIF can use it. Serve it only `behind_secret`."""
     web = FastAPI(openapi_url=None)
+    web.include_router(page_router(project))
     web.include_router(monai_label_router(project))
     web.add_exception_handler(InputError, _refuse)
     web.add_exception_handler(OSError, _refuse)
