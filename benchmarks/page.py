@@ -21,7 +21,8 @@ import nibabel as nib
 import numpy as np
 from PIL import Image
 
-from benchmarks.person import Person, chromium
+from benchmarks.browser import chromium
+from benchmarks.person import Person
 from monai_cylindrical.demo import FINE, write_scans
 from monai_cylindrical.phantom import abdomen
 

@@ -1,25 +1,14 @@
 """Working the page of `serve` as a person does: with a real mouse and keyboard, in Chromium."""
 
-import shutil
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from contourpy import contour_generator
-from playwright.sync_api import Browser, Page, expect, sync_playwright
+from playwright.sync_api import Page, expect
 
-_FLAGS = ["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
 _PATIENCE_MS = 120_000
 _MODULES = "const { state } = await import('./page/static/state.js'), { views } = await import('./page/static/main.js')"
-
-
-@contextmanager
-def chromium() -> Iterator[Browser]:
-    """The one on PATH, which can reach nothing but loopback."""
-    expect.set_options(timeout=_PATIENCE_MS)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=_FLAGS)
 
 
 class Person:
@@ -27,6 +16,7 @@ class Person:
 
     def __init__(self, page: Page) -> None:
         self.page, self.errors = page, list[str]()
+        expect.set_options(timeout=_PATIENCE_MS)
         page.set_default_timeout(_PATIENCE_MS)
         page.on("pageerror", lambda error: self.errors.append(str(error)))
 
@@ -38,9 +28,9 @@ class Person:
         """Wait for such an expression to hold, and for the page to show it."""
         self.ask(f"""new Promise((resolve, reject) => {{
             const look = () => requestAnimationFrame(({condition}) ? resolve : look);
-            setTimeout(() => reject(new Error(given)), {_PATIENCE_MS});
+            setTimeout(() => reject(new Error(given + document.querySelector("#messages").innerText)), {_PATIENCE_MS});
             look();
-        }})""", f"never true: {condition}")  # fmt: skip
+        }})""", f"never true: {condition}. ")  # fmt: skip
 
     def settle(self) -> None:
         """Wait until the scan is there and all is saved."""

@@ -45,7 +45,7 @@ def project_router(project: Project) -> APIRouter:
         project.remove_class(label)
 
     @router.post("/next")
-    def next_scan(scan: Text) -> dict[str, Any]:
+    def next_scan(scan: str) -> dict[str, Any]:
         """Another than the open one, if there is another."""
         chosen = project.next_scan()
         return project.next_scan() if chosen.get("id") == scan else chosen

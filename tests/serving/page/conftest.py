@@ -1,4 +1,3 @@
-import shutil
 import socket
 import threading
 from contextlib import ExitStack, contextmanager
@@ -7,7 +6,8 @@ from itertools import count
 import pytest
 import uvicorn
 
-from benchmarks.person import Person, chromium
+from benchmarks.browser import CHROMIUM, LAPTOP, chromium
+from benchmarks.person import Person
 from monai_cylindrical.serving.project import open_project
 from monai_cylindrical.serving.secret import behind_secret
 from monai_cylindrical.serving.web import web_application
@@ -15,7 +15,7 @@ from monai_cylindrical.serving.web import web_application
 
 @pytest.fixture(scope="module")
 def browser():
-    if not shutil.which("chromium"):
+    if not CHROMIUM:
         pytest.skip("needs chromium")
     with chromium() as launched:
         yield launched
@@ -25,7 +25,7 @@ def browser():
 def new_tab(browser):
     """Gives a person at another tab of one browser. No tab's scripts may throw."""
     people = []
-    with browser.new_context(viewport={"width": 1366, "height": 768}) as context:
+    with browser.new_context(viewport=LAPTOP) as context:
         yield lambda: people.append(Person(context.new_page())) or people[-1]
     assert [error for person in people for error in person.errors] == []
 
