@@ -59,7 +59,7 @@ def plan(
         if options["val_fraction"] is None:
             options["val_dir"] = options["val_dir"] or []
         options["classes"] = options["classes"] or bundle_classes(models.parent)  # its labels have these ids
-    return Plan(default_model=Path(bundle, "models", "model.pt") if bundle else None, **options)
+    return Plan(default_model=Path(bundle or shipped_bundle(), "models", "model.pt"), **options)
 
 
 def written_config(plan: Plan, bundle: str | Path | None, command_line: CommandLine) -> ConfigParser | None:

@@ -53,7 +53,7 @@ def train(
     docs/training.md describes the options. One that is None is as the bundle's `configs/train.yaml` has it.
 
     Args:
-        bundle: by default the shipped one, but without its class names.
+        bundle: by default the shipped one.
         more: for `make_trainer`, such as `config`, or another id of the config.
     """
     options = {name: value for name, value in locals().items() if name != "more"}

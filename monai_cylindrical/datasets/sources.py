@@ -40,6 +40,7 @@ class Sources:
         validation: Source | None = None,
         *,
         classes: Names | None = None,
+        resumed: Classes | None = None,
         start: ModelFile | None = None,
         default_model: Path | None = None,
         labelling: Labelling | None = None,
@@ -53,6 +54,7 @@ class Sources:
             validation: by default the cases that `dataset` sets aside, or else some of its patients. `[]` for none.
             classes: where the data set names its classes, those to pick; the rest is background. Otherwise, or if
                 they are given by id, the names of its ids.
+            resumed: the classes of a run that goes on, which it keeps if nothing names the ids.
             start, default_model: the model that training starts from, or else the bundle's own. If nothing names the
                 ids, those that lie where it finds a class get that name.
             val_fraction: the share of patients to set aside. By default a fifth, or none of three or fewer.
@@ -68,7 +70,8 @@ class Sources:
             raise InputError(f"{found.name}: nothing to train on: it sets all of its cases aside")
         given_val = data_sets[1].to_score if validation is not None else found.validation or None
         train, val = _split(found.cases, given_val, val_fraction, seed)
-        named = _named_classes(data_sets, classes) or _name_ids(found, labelling, modality, start, default_model)
+        named = _named_classes(data_sets, classes) or resumed
+        named = named or _name_ids(found, labelling, modality, start, default_model)
         check_range("the number of classes", len(named), 1, UNLABELLED - 1)
         for each in data_sets:
             labelling = _labelling(each, named, labelling)

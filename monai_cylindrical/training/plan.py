@@ -74,10 +74,16 @@ class Plan:
         self.start_path = None if start_from is None or isinstance(start_from, Model) else model_path(start_from)
         self.start = ModelFile.read(self.start_path) if self.start_path else getattr(start_from, "file", None)
         self.modality = check_modality(modality or (self.start.description.modality if self.start else "CT"))
+        if not output_dir:
+            raise InputError("nowhere to put the model: pass --output_dir")
+        overwrite, resume = check_flag("overwrite", overwrite), check_flag("resume", resume)
+        self.folder = RunFolder(output_dir, self.ranks, overwrite=overwrite, resume=resume)
+        resumed = self.folder.resumed_model
         self.sources = Sources.find(
             dataset_dir,
             val_dir,
             classes=classes,
+            resumed=resumed.description.classes if resumed else None,
             start=self.start,
             default_model=default_model,
             labelling=build(Labelling, labelling, "labelling"),
@@ -86,12 +92,8 @@ class Plan:
             modality=self.modality,
         )
         self.classes, self.labelling = self.sources.classes, self.sources.labelling
-        if not output_dir:
-            raise InputError("nowhere to put the model: pass --output_dir")
-        overwrite, resume = check_flag("overwrite", overwrite), check_flag("resume", resume)
-        self.folder = RunFolder(output_dir, self.ranks, overwrite=overwrite, resume=resume)
-        if self.folder.resumed_model and val_dir is None and val_fraction is None:
-            self.sources = split_as_recorded(self.sources, self.folder.resumed_model.record)
+        if resumed and val_dir is None and val_fraction is None:
+            self.sources = split_as_recorded(self.sources, resumed.record)
         self.unlabelled = find_unlabelled(unlabelled_dir, self.sources, seed) if unlabelled_dir else []
         self.earlier = self.folder.resumed_model or self.start
         self.fine_tuning = bool(self.start and same_classes(self.start.description.classes, self.classes))

@@ -89,7 +89,6 @@ def test_with_one_scan_the_record_says_that_the_dice_is_on_training_scans(traine
     [
         ({"dataset_dir": None}, "--dataset_dir"),
         ({"output_dir": None}, "--output_dir"),
-        ({"classes": None}, "does not name its classes"),
         ({"classes": "left kidney"}, "unknown label id 2"),
         ({"classes": "right kidney, left kidney"}, "wrong sides"),
         ({"classes": "left kidney, right kidney, liver"}, "holds class 3"),
@@ -106,6 +105,11 @@ def test_a_mistake_is_refused_before_anything_is_written(trainer_for, tmp_path, 
     with pytest.raises(InputError, match=words):
         trainer_for(**settings)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_resumed_run_keeps_its_names_for_ids_that_nothing_names(trainer_for):
+    trainer_for(classes="a, b").run()
+    assert trainer_for(classes=None, resume=True).model.classes == {1: "a", 2: "b"}
 
 
 def test_a_run_is_not_resumed_on_other_labels(trained, trainer_for, tmp_path):
