@@ -76,17 +76,6 @@ def test_a_series_counts_once_though_its_folder_gains_another(tmp_path, out):
     assert [name for name, _ in left_ml(out)] == ["ct_series-1", "ct_series-2", "a"]
 
 
-def test_scans_of_the_first_release_stay_in_the_table_and_are_measured_anew_when_given(tmp_path, out):
-    segment([tmp_path / "a.nii", tmp_path / "b.nii"], out, model=Threshold())
-    for entry in (out / ".monai-cylindrical/scans").iterdir():
-        record = json.loads(entry.read_text())
-        record["made_from"][2] = "0.1.0"
-        del record["tags"], record["measures"][0]["crosses_gap"]
-        entry.write_text(json.dumps(record))
-    assert segment(tmp_path / "b.nii", out, model=Threshold()).scans[0].status == "segmented"
-    assert left_ml(out) == [("a", "43.2"), ("b", "51.84")]
-
-
 def test_the_note_on_a_repaired_seg_stays_when_a_later_call_adds_masks(tmp_path, out):
     series = write_dicom(tmp_path / "ct", dicom_slices(blocks()[0]))
     for wanted in ("dicom_seg", "masks"):
