@@ -88,7 +88,9 @@ def set_aside(record: Record, ledger: Ledger) -> None:
     """Copy a result that is about to be replaced into an output folder that is named after its model."""
     if not record.has_intact(["label_map"], ledger.folder):
         return
-    aside = Ledger(ledger.folder / _EARLIER / (record.model or "measured")[:DIGEST_SHOWN])
+    # A bundle's digest is its model's, a plus sign and its config's.
+    short = "+".join(part[:DIGEST_SHOWN] for part in (record.model or "measured").split("+"))
+    aside = Ledger(ledger.folder / _EARLIER / short)
     aside.prepare(clear=False)
     aside.remove(REPORTS)
     names = [name for files in record.files.values() for name in files if ledger.owns(name)]

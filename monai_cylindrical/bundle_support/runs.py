@@ -8,8 +8,7 @@ from monai.data import Dataset
 from monai_cylindrical.batch.segmenter import Segmenter
 from monai_cylindrical.bundle_support.commands import evaluate, segment
 from monai_cylindrical.errors import InputError
-from monai_cylindrical.runtime.printing import escaping_unprintable
-from monai_cylindrical.runtime.quiet import quiet_libraries
+from monai_cylindrical.runtime.terminal import escaping_unprintable, quiet_libraries
 from monai_cylindrical.settings import check_flag
 from monai_cylindrical.transforms.chains import is_for_labels, without_random
 

@@ -17,8 +17,7 @@ from monai_cylindrical.datasets.labels import Case
 from monai_cylindrical.datasets.patients import keep_patients_together
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.model_file.shipped import shipped_bundle
-from monai_cylindrical.runtime.printing import escaping_unprintable
-from monai_cylindrical.runtime.quiet import quiet_libraries
+from monai_cylindrical.runtime.terminal import escaping_unprintable, quiet_libraries
 from monai_cylindrical.settings import check_range
 from monai_cylindrical.training.assembly import assemble, learnt_parts
 from monai_cylindrical.training.plan import Plan

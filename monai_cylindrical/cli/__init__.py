@@ -10,8 +10,7 @@ from typing import Any, NoReturn
 import monai_cylindrical
 from monai_cylindrical.cli import batch, models, paper, serve, train
 from monai_cylindrical.errors import exit_on_input_error
-from monai_cylindrical.runtime.printing import escaping_unprintable
-from monai_cylindrical.runtime.quiet import quiet_libraries
+from monai_cylindrical.runtime.terminal import escaping_unprintable, quiet_libraries
 
 
 class _Parser(argparse.ArgumentParser):

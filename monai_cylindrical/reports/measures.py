@@ -122,7 +122,7 @@ def _sizes(label: int, name: str, mask: np.ndarray, box: Box, scan: Scan) -> Mea
     return Measures(
         label,
         name,
-        volume_ml=round(np.count_nonzero(mask) * scan.voxel_ml, 3),
+        volume_ml=round(int(np.count_nonzero(mask)) * scan.voxel_ml, 3),
         longest_diameter_mm=max(piece.longest_diameter_mm for piece in pieces),
         axial_diameter_mm=max(piece.axial_diameter_mm for piece in pieces),
         pieces=tuple(sorted(pieces, key=lambda piece: -piece.volume_ml)),

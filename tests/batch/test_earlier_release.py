@@ -39,7 +39,7 @@ def test_a_later_call_keeps_every_row_even_without_the_scans(tmp_path, out):
 
 def test_its_scans_are_still_finished_and_get_the_new_measures(tmp_path, out):
     files = {path: path.read_bytes() for path in out.rglob("*.nii.gz")}
-    run = segment([tmp_path / name for name in ("a.nii", "p", "q")], out, model=(model := Threshold()))
+    run = segment([tmp_path / name for name in ("a.nii", "p", "q")], out, model=(model := Threshold()), previews=False)
     assert [(scan.name, scan.status) for scan in run.scans] == [(name, "skipped") for name in ("a", "ct", "q_ct")]
     assert not model.seen and files == {path: path.read_bytes() for path in out.rglob("*.nii.gz")}
     assert [left(out, column)["a"] for column in ("median_hu", "doubt", "edited")] == ["200.0", "0.25", "False"]

@@ -362,7 +362,7 @@ def test_values_that_break_the_standard_print_nothing_in_a_command(tmp_path):
     write_dicom(tmp_path / "ct", dicom_slices(SCAN, PatientName="Smith", StudyID="S" * 20, **tags))
     code = """
 import logging, sys, warnings
-from monai_cylindrical.runtime.quiet import quiet_libraries
+from monai_cylindrical.runtime.terminal import quiet_libraries
 logging.basicConfig()
 from monai_cylindrical.io import read
 from monai_cylindrical.io.dicom import rtstruct_writer as rtstruct, seg_writer as dicom_seg

@@ -1,5 +1,6 @@
-"""Keeping other libraries' warnings off the terminal. What a user must know of them, our own notes say."""
+"""A tidy terminal while a command runs: users' names always print, and other libraries' warnings do not."""
 
+import io
 import logging
 import sys
 import warnings
@@ -14,8 +15,21 @@ _DICOM_LOGGERS = ("pydicom", "highdicom")  # these remark on each value that bre
 
 
 @contextmanager
+def escaping_unprintable() -> Iterator[None]:
+    """Let standard output escape the letters that its encoding lacks, as standard error always does.
+
+    On Windows, output that goes to a file or a pipe is in the system's code page, which has at most a few alphabets.
+    """
+    with ExitStack() as undo:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            undo.callback(sys.stdout.reconfigure, errors=sys.stdout.errors)
+            sys.stdout.reconfigure(errors="backslashreplace")
+        yield
+
+
+@contextmanager
 def quiet_libraries() -> Iterator[None]:
-    """Send them to the debug log while a command runs. A program that calls us in Python keeps its own settings."""
+    """Send their warnings to the debug log, and then restore the caller's settings. Our own notes say what matters."""
     with warnings.catch_warnings(), ExitStack() as undo:
         warnings.showwarning = _log_warning
         unhandled = logging.StreamHandler(sys.stderr)
