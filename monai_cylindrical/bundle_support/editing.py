@@ -17,7 +17,11 @@ from monai_cylindrical.runtime.atomic import atomic_path
 logger = logging.getLogger(__name__)
 
 _IMPORT_OF_0_1 = "monai_cylindrical.workflows"
-_WIRING = ("train", "run", "segmenter", "evaluator")
+WIRING = {
+    *("workflows", "python", "command_line", "bundle_root", "bundle_dir", "code", "written_config"),
+    *("plan", "train", "segmenter", "evaluator", "initialize", "training", "inference", "run"),
+}
+"""The ids that hold no setting, and only join the others."""
 
 
 def set_entries(path: Path, entries: Mapping[str, Any]) -> None:
@@ -54,7 +58,7 @@ def upgrade_configs(bundle: Path) -> None:
     for name in ("evaluate.yaml", "train.yaml", "inference.yaml"):
         today = yaml.safe_load((shipped := shipped_bundle() / "configs" / name).read_bytes())
         own = yaml.safe_load((earlier / name).read_bytes()) if name != "evaluate.yaml" else {}
-        kept = {key: value for key, value in own.items() if key not in _WIRING and "workflows" not in str(value)}
+        kept = {key: value for key, value in own.items() if key not in WIRING and "workflows" not in str(value)}
         if kept.get("labelled_slices_only") is False:  # then the default, which now leaves it to the labels
             del kept["labelled_slices_only"]
         with atomic_path(configs / name) as partial:

@@ -90,10 +90,9 @@ def read_labels(label: Label, scan: Scan, classes: Classes, **labelling: Any) ->
         labels = stored.voxels
         if unknown := sorted(ids - {*classes, *extra}):
             if not meaning.other_labels:
-                raise InputError(
-                    f"unknown label id {_some(unknown)}; the classes are {classes}."
-                    " To count other ids as background, pass --other_labels background"
-                )
+                advice = " To count other ids as background, pass --other_labels background"
+                problem = f"unknown label id {_some(unknown)}; the classes are {classes}."
+                raise InputError(problem + advice * ("other_labels" in labelling))
             labels = renumber(labels, {kept: kept for kept in (*classes, *extra)})
         return align(labels, stored.ras_from_ijk, scan)
 

@@ -61,7 +61,7 @@ class Sources:
             modality: of the scans to use.
         """
         if not dataset:
-            raise InputError("nothing to train on: pass --dataset_dir with a folder that holds images/ and labels/")
+            raise InputError("nothing to train on: give as dataset_dir a folder that holds images/ and labels/")
         data_sets = [find_dataset(dataset).of_modality(modality)]
         if validation is not None:
             data_sets.append(find_dataset(validation, "validation case").of_modality(modality))

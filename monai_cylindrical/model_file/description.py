@@ -19,7 +19,7 @@ OWN_NETWORK = "own"
 
 
 @dataclass(frozen=True)
-class Need:
+class Requirement:
     """A part of the user's own that the model was trained with. The file holds only enough to recognise it.
 
     Attributes:
@@ -58,7 +58,9 @@ class Description(Settings):
     search: Annotated[Search, made_by(Search)]
     cleanup: Annotated[dict[int, Cleanup], _check_rules] = field(default_factory=dict)
     modality: Annotated[Modality, lambda _, given: check_modality(given)] = "CT"
-    needs: Annotated[tuple[Need, ...], lambda name, given: tuple(build(Need, each, name) for each in given)] = ()
+    needs: Annotated[
+        tuple[Requirement, ...], lambda name, given: tuple(build(Requirement, each, name) for each in given)
+    ] = ()
 
     def __post_init__(self) -> None:
         super().__post_init__()

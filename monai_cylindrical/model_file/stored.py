@@ -9,9 +9,8 @@ import torch
 
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.model_file.migration import migrated
+from monai_cylindrical.networks import MAX_BYTES
 from monai_cylindrical.runtime.atomic import atomic_path
-
-MAX_BYTES = 2**32
 
 
 def save_stored(path: Path, content: dict[str, Any]) -> None:

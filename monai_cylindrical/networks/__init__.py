@@ -18,6 +18,9 @@ from torch import nn
 from monai_cylindrical.errors import InputError, first_line
 from monai_cylindrical.settings import build, unknown
 
+MAX_BYTES = 2**32
+"""Of the weights in a model file."""
+
 Factory = Callable[..., nn.Module]
 
 DEFAULT_NETWORK = "rings"

@@ -7,8 +7,7 @@ import torch
 from torch import nn
 
 from monai_cylindrical.errors import InputError
-from monai_cylindrical.model_file.stored import MAX_BYTES
-from monai_cylindrical.networks import make_network
+from monai_cylindrical.networks import MAX_BYTES, make_network
 from monai_cylindrical.settings import check_range
 
 

@@ -10,6 +10,7 @@ from typing import Any
 from monai.bundle import ConfigParser
 
 from monai_cylindrical.bundle_support.configs import build_part
+from monai_cylindrical.bundle_support.editing import WIRING
 from monai_cylindrical.bundle_support.training import train
 from monai_cylindrical.classes import Names
 from monai_cylindrical.datasets.labelling import Labelling
@@ -40,6 +41,9 @@ def compare(
     val_dir: str | Path | None = None,
     test_dir: str | Path | None = None,
     classes: Names | None = None,
+    modality: str | None = None,
+    other_labels: str | None = None,
+    empty_labels: str | None = None,
     reduced: bool = False,
     poles_only: bool = False,
     imagenet: str | Path | None = None,
@@ -49,10 +53,20 @@ def compare(
     """Run the experiments, by default all, and return the report. docs/paper.md describes the settings."""
     folder, chosen = Path(output_dir), [find_experiment(each) for each in only or experiments()]
     configs = [experiment.config(reduced=reduced) for experiment in chosen]
+    given = {"modality": modality, "other_labels": other_labels, "empty_labels": empty_labels}
+    for config in configs:
+        config.update({name: value for name, value in given.items() if value})
     modality = check_modality(configs[0]["modality"] or "CT")
     splits = _splits(dataset_dir, val_dir, test_dir, folds, seed, modality)
-    kidneys = model_path("kidneys")
-    sources = Sources.find(dataset_dir, val_dir or [], classes=classes, default_model=kidneys, modality=modality)
+    labelling = build(Labelling, {name: configs[0][name] for name in ("other_labels", "empty_labels")}, "labelling")
+    sources = Sources.find(
+        dataset_dir,
+        val_dir or [],
+        classes=classes,
+        default_model=model_path("kidneys"),
+        labelling=labelling,
+        modality=modality,
+    )
     if test_dir:  # its ids must mean the same, and it may hold further classes
         sources = Sources.find(dataset_dir, test_dir, classes=sources.classes, labelling=sources.labelling)
     images = [split.images() for split in splits]
@@ -137,7 +151,9 @@ def _same_as_before(path: Path, content: dict[str, Any]) -> None:
         return write_json(path, content)
     with naming(path):
         before = json.loads(path.read_text())
-        if changed := [key for key in before | content if before.get(key) != content.get(key)]:
+        # The ids that only wire a config's parts together differ between versions.
+        settings = [key for key in before | content if key not in WIRING]
+        if changed := [key for key in settings if (before.get(key) or None) != (content.get(key) or None)]:
             raise InputError(f"the runs in this folder differ in {', '.join(changed)}: use another output folder")
 
 

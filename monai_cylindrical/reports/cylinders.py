@@ -13,7 +13,6 @@ from monai_cylindrical.io.in_memory import AnyScan, as_scan
 from monai_cylindrical.model import Model
 from monai_cylindrical.runtime.atomic import atomic_path
 from monai_cylindrical.segmentation.prepared import PreparedScan
-from monai_cylindrical.transforms.images import as_poles
 from monai_cylindrical.window import AnyWindow
 
 _COLOURS = ["#e69f00", "#56b4e9", "#009e73", "#cc79a7", "#f0e442", "#d55e00"]
@@ -41,7 +40,9 @@ def cylinder_figure(scan: AnyScan, nest: Nest, window: AnyWindow, pole_ijk: Sequ
     pole_ijk = [size // 2 for size in scan.voxels.shape] if pole_ijk is None else list(pole_ijk)
     prepared, (low, high) = PreparedScan.of(scan, nest, window), window.ends(scan)
     grid = prepared.grid
-    poles = grid.poles(as_poles(torch.tensor(pole_ijk), grid.scan_shape))
+    if len(pole_ijk) != 3 or not all(at in range(size) for at, size in zip(pole_ijk, grid.scan_shape, strict=True)):
+        raise InputError(f"the pole {pole_ijk} lies outside the image of {grid.scan_shape}")
+    poles = grid.poles(torch.tensor([pole_ijk]).long())
     pole, patch = poles[0].numpy(), prepared.patches(poles)[0].numpy()
     volume = grid.image(scan.hounsfield()).numpy()
     step_mm = np.linalg.norm(grid.ras_from_ijk[:3, :3], axis=0)

@@ -19,7 +19,7 @@ from monai_cylindrical.datasets.labels import case_name
 from monai_cylindrical.errors import InputError, TransformError, naming
 from monai_cylindrical.geometry.randomness import Random
 from monai_cylindrical.model import Model
-from monai_cylindrical.model_file.description import OWN_NETWORK, Description, Need
+from monai_cylindrical.model_file.description import OWN_NETWORK, Description, Requirement
 from monai_cylindrical.networks import evaluating, probe
 from monai_cylindrical.segmentation.cleanup import Cleanup
 from monai_cylindrical.segmentation.search import Search
@@ -131,8 +131,10 @@ def _check_has_earlier_parts(plan: Plan, own: OwnParts, copy_digest: str) -> Non
     if plan.earlier and (missing := first_unmet(plan.earlier, own)):
         raise InputError(f"{plan.earlier_name} needs {missing}: train with the config that it was trained with")
     if plan.folder.resumed_model and len(own) != len(plan.folder.resumed_model.description.needs):
-        raise InputError(f"{plan.earlier_name} had other transforms: pass --overwrite True instead")
-    plan.folder.check_resumed("copy", copy_digest, "other code of your own: pass --overwrite True instead")
+        raise InputError(f"{plan.earlier_name} had other transforms: overwrite it, or choose another --output_dir")
+    plan.folder.check_resumed(
+        "copy", copy_digest, "other code of your own: overwrite it, or choose another --output_dir"
+    )
 
 
 def _check_alike(train: TrainingSteps, validate: ScanSteps) -> None:
@@ -174,7 +176,7 @@ def _usable(handlers: Sequence[Any], plan: Plan) -> list[Any]:
 
 
 def _first_model(
-    plan: Plan, train: TrainingSteps, network: nn.Module, needs: tuple[Need, ...]
+    plan: Plan, train: TrainingSteps, network: nn.Module, needs: tuple[Requirement, ...]
 ) -> tuple[Model, tuple[int, ...]]:
     """With whatever an earlier one has learnt that still applies, and the block of voxels that its network names."""
     on_patches = PatchTransform(steps) if (steps := changing_the_image(train.on_patches)) else None
@@ -237,7 +239,7 @@ def _record(plan: Plan, training: Sequence[TrainingScan]) -> dict[str, Any]:
     # The counts tell one training set from another even after the files have moved.
     counts = torch.stack([scan.labelled.voxel_counts for scan in training]).cpu()
     data = hashlib.sha256(counts.numpy().tobytes()).hexdigest()[:16]
-    plan.folder.check_resumed("data", data, "other training labels: pass --overwrite True instead")
+    plan.folder.check_resumed("data", data, "other training labels: overwrite it, or choose another --output_dir")
     record = {"version": __version__, "seed": plan.seed, "fine_tuned": bool(plan.start), "data": data}
     behind = {"scans_behind": max(_scans_behind(plan), len(training))} if plan.fine_tuning else {}
     return record | {"training_scans": len(training), "split": split_of(plan.sources)} | behind

@@ -15,11 +15,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from monai_cylindrical.model_file.description import Need
+from monai_cylindrical.model_file.description import Requirement
 from monai_cylindrical.model_file.file import ModelFile
 
 OwnParts = list[tuple[str, Any]]
-"""Each with its kind, as `Need` names them, in the order in which they run."""
+"""Each with its kind, as `Requirement` names them, in the order in which they run."""
 
 RECORD_KEY = "settings_of_needs"
 _DEEPEST = 8
@@ -32,11 +32,11 @@ def own_parts(on_scans: list[Any], on_patches: list[Any], network: Any = None) -
     return [(kind, part) for kind, parts in kinds.items() for part in parts]
 
 
-def requirements(parts: OwnParts, digest: str) -> tuple[Need, ...]:
-    return tuple(Need(kind, settings_of(part)["__class__"], digest) for kind, part in parts)
+def requirements(parts: OwnParts, digest: str) -> tuple[Requirement, ...]:
+    return tuple(Requirement(kind, settings_of(part)["__class__"], digest) for kind, part in parts)
 
 
-def first_unmet(model: ModelFile, parts: OwnParts, only: str | None = None) -> Need | None:
+def first_unmet(model: ModelFile, parts: OwnParts, only: str | None = None) -> Requirement | None:
     """What a model was trained with and `parts` lack, or have with other settings or in another order.
 
     Args:

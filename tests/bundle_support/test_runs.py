@@ -75,7 +75,7 @@ def test_training_takes_names_and_paths_as_typed(bundle, phantom_data):
 @pytest.mark.parametrize(
     ("run_id", "words", "expected"),
     [
-        ("training", "--output_dir out", "--dataset_dir"),
+        ("training", "--output_dir out", "dataset_dir"),
         ("inference", "--output_dir out", "--dataset_dir"),
         ("evaluation", "--dataset_dir data", "--output_dir"),
         ("training", "--dataset_dri data --output_dir out", "did you mean '--dataset_dir'"),
