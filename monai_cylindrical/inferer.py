@@ -12,8 +12,8 @@ from monai.inferers import Inferer
 
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.exported import from_torchscript
+from monai_cylindrical.geometry.boxes import as_box, box_ends
 from monai_cylindrical.geometry.cylinder import Nest, as_nest
-from monai_cylindrical.geometry.grid import as_box, box_ends
 from monai_cylindrical.model import Model
 from monai_cylindrical.networks import evaluating, probe
 from monai_cylindrical.scan import Scan

@@ -14,7 +14,7 @@ from benchmarks.compare.methods import MonaiSettings
 from benchmarks.compare.patches import PatchSource, draw_batch, network_input
 from benchmarks.compare.volumes import LoadedScan, load_peer, load_volumes, progress_of_steps, save_peer, segmenter
 from monai_cylindrical.classes import UNLABELLED
-from monai_cylindrical.geometry.grid import as_box
+from monai_cylindrical.geometry.boxes import as_box
 from monai_cylindrical.scan import Scan
 from monai_cylindrical.training.budget import Budget
 from monai_cylindrical.training.optimizers import MuonAndAdamW, warm_up_and_decay

@@ -10,8 +10,8 @@ import torch
 from benchmarks.compare.job import Job
 from monai_cylindrical.datasets.labelling import Labelling
 from monai_cylindrical.datasets.loading import load_cases
+from monai_cylindrical.geometry.boxes import as_box
 from monai_cylindrical.geometry.cylinder import Cylinder, Nest
-from monai_cylindrical.geometry.grid import as_box
 from monai_cylindrical.sampling.labelled_scan import LabelledScan
 from monai_cylindrical.scan import Scan
 from monai_cylindrical.segmentation.cleanup import Cleanup, to_prediction

@@ -12,7 +12,7 @@ from scipy import ndimage
 from monai_cylindrical.corrections.marked_pieces import pieces_to_drop, pieces_to_restore, without_crumbs
 from monai_cylindrical.corrections.overview import Overview
 from monai_cylindrical.corrections.pushing import Marks, Reaches, pushed
-from monai_cylindrical.geometry.grid import as_box, box_ends
+from monai_cylindrical.geometry.boxes import as_box, box_ends
 from monai_cylindrical.scan import Box, bounding_box
 
 _MARGINS = (-4.0, 3.25)

@@ -8,7 +8,8 @@ from nibabel.affines import apply_affine, from_matvec
 from torch.nn.functional import avg_pool3d, interpolate
 
 from monai_cylindrical.errors import InputError
-from monai_cylindrical.geometry.grid import as_box, box_ends, warp
+from monai_cylindrical.geometry.boxes import as_box, box_ends
+from monai_cylindrical.geometry.grid import warp
 from monai_cylindrical.scan import Box, Scan
 from monai_cylindrical.segmentation.prediction import Evidence, Prediction
 

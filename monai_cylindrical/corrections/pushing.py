@@ -11,7 +11,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter
 
 from monai_cylindrical.corrections.reach import Reach
-from monai_cylindrical.geometry.grid import as_box, box_ends
+from monai_cylindrical.geometry.boxes import as_box, box_ends
 from monai_cylindrical.scan import Box, bounding_box
 
 Reaches = Callable[[tuple[int, ...], float], Reach]

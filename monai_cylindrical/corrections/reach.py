@@ -6,7 +6,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter
 
 from monai_cylindrical.corrections.overview import Overview
-from monai_cylindrical.geometry.grid import as_box
+from monai_cylindrical.geometry.boxes import as_box
 from monai_cylindrical.scan import Box
 
 REACH_MM = 90  # at most, through tissue that is just like the click's

@@ -4,7 +4,7 @@ import numpy as np
 from nibabel.affines import apply_affine, voxel_sizes
 
 from monai_cylindrical.errors import InputError
-from monai_cylindrical.geometry.grid import labels_on_grid
+from monai_cylindrical.geometry.boxes import labels_on_grid
 from monai_cylindrical.io.checks import by
 from monai_cylindrical.scan import Scan, box_corners
 

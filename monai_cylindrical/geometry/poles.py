@@ -7,7 +7,7 @@ from typing import Annotated, Protocol
 import torch
 
 from monai_cylindrical.classes import UNLABELLED
-from monai_cylindrical.geometry.grid import label_boxes
+from monai_cylindrical.geometry.boxes import label_boxes
 from monai_cylindrical.geometry.randomness import Random
 from monai_cylindrical.scan import Box
 from monai_cylindrical.settings import Settings, Share, check_range, whole

@@ -9,7 +9,8 @@ import torch
 from nibabel.affines import apply_affine, voxel_sizes
 
 from monai_cylindrical.classes import Classes
-from monai_cylindrical.geometry.grid import Grid, as_box, box_ends
+from monai_cylindrical.geometry.boxes import as_box, box_ends
+from monai_cylindrical.geometry.grid import Grid
 from monai_cylindrical.scan import Box, bounding_box
 from monai_cylindrical.segmentation.layout import Place, origin_of
 from monai_cylindrical.segmentation.pieces import Piece, best_threshold, find_pieces, without_leaks

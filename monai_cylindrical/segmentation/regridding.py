@@ -7,7 +7,8 @@ import torch
 
 from monai_cylindrical.classes import Classes
 from monai_cylindrical.errors import InputError
-from monai_cylindrical.geometry.grid import as_box, box_ends, box_on_grid, label_boxes
+from monai_cylindrical.geometry.boxes import as_box, box_ends, label_boxes
+from monai_cylindrical.geometry.grid import box_on_grid
 from monai_cylindrical.segmentation.prediction import Prediction, Region
 
 
@@ -21,7 +22,7 @@ def with_labels(
         classes: those that are wanted. The other `known` ones are erased, and any further id is refused.
     """
     regions = {}
-    for label, box in label_boxes(labels, 255).items():
+    for label, box in label_boxes(labels).items():
         if label not in known:
             raise InputError(f"postprocessing gave the id {label}, but the model's classes are {known}")
         if label not in classes:

@@ -11,7 +11,8 @@ import torch
 from scipy import ndimage
 
 from monai_cylindrical.errors import InputError
-from monai_cylindrical.geometry.grid import Shape, as_box, box_ends
+from monai_cylindrical.geometry.boxes import as_box, box_ends
+from monai_cylindrical.geometry.grid import Shape
 from monai_cylindrical.geometry.sampling import block_offsets
 from monai_cylindrical.scan import Box
 from monai_cylindrical.settings import (

@@ -11,7 +11,7 @@ from nibabel.affines import apply_affine
 from scipy import ndimage
 
 from monai_cylindrical.classes import UNLABELLED, Classes
-from monai_cylindrical.geometry.grid import label_boxes
+from monai_cylindrical.geometry.boxes import label_boxes
 from monai_cylindrical.sampling.labelled_scan import LabelledScan
 from monai_cylindrical.scan import bounding_box
 from monai_cylindrical.segmentation.cleanup import Cleanup

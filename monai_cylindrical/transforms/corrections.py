@@ -12,7 +12,7 @@ from monai.transforms import MapTransform, Transform
 from monai_cylindrical.classes import Names, parse_classes
 from monai_cylindrical.corrections.corrector import correct
 from monai_cylindrical.errors import InputError
-from monai_cylindrical.geometry.grid import as_box
+from monai_cylindrical.geometry.boxes import as_box
 from monai_cylindrical.scan import Modality, Scan
 from monai_cylindrical.segmentation.prediction import Prediction, Region
 from monai_cylindrical.transforms.images import check_on_grid, one_channel, plain, ras_affine

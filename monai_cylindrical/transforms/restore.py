@@ -10,7 +10,7 @@ from monai.data import MetaTensor
 from monai.transforms import MapTransform
 
 from monai_cylindrical.errors import InputError
-from monai_cylindrical.geometry.grid import labels_on_grid
+from monai_cylindrical.geometry.boxes import labels_on_grid
 from monai_cylindrical.transforms.images import as_labels, check_place_is_known, original_ras_affine, ras_affine
 
 

@@ -10,8 +10,9 @@ from scipy import ndimage
 
 from monai_cylindrical import InputError
 from monai_cylindrical.corrections.corrector import Corrector, correct
+from monai_cylindrical.geometry.boxes import as_box
 from monai_cylindrical.geometry.cylinder import default_nest
-from monai_cylindrical.geometry.grid import Grid, as_box
+from monai_cylindrical.geometry.grid import Grid
 from monai_cylindrical.phantom import CLASSES, abdomen
 from monai_cylindrical.scan import Scan
 from monai_cylindrical.segmentation.prediction import Evidence

@@ -8,8 +8,9 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from monai_cylindrical.errors import InputError
+from monai_cylindrical.geometry.boxes import as_box, label_boxes
 from monai_cylindrical.geometry.cylinder import Cylinder, Nest, algorithm_1, default_nest
-from monai_cylindrical.geometry.grid import Grid, as_box, label_boxes, warp
+from monai_cylindrical.geometry.grid import Grid, warp
 from monai_cylindrical.io.read import scan_from_array
 from monai_cylindrical.scan import Scan
 from tests.tiny import ORIENTATIONS, dice, reordered

@@ -12,7 +12,7 @@ from monai_cylindrical.corrections.corrector import Corrector, Voxels
 from monai_cylindrical.corrections.marks import as_voxels, painted_voxels
 from monai_cylindrical.datasets.labels import label_ids, renumber
 from monai_cylindrical.errors import InputError
-from monai_cylindrical.geometry.grid import as_box, box_ends
+from monai_cylindrical.geometry.boxes import as_box, box_ends
 from monai_cylindrical.scan import Box, Scan
 from monai_cylindrical.serving.class_list import CLICK_FIELDS
 from monai_cylindrical.serving.monai_label.segments import Segments, read_named

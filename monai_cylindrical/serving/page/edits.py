@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-from monai_cylindrical.geometry.grid import as_box
+from monai_cylindrical.geometry.boxes import as_box
 from monai_cylindrical.serving.labels.label import Label
 from monai_cylindrical.serving.page.runs import nonzero_runs, runs_in, voxels_of
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from monai_cylindrical.errors import InputError
-from monai_cylindrical.geometry.grid import box_ends
+from monai_cylindrical.geometry.boxes import box_ends
 from monai_cylindrical.scan import Box, bounding_box
 
 
