@@ -21,7 +21,7 @@ PARTS |= {"valid": "validation", "test": "test", "testing": "test"}
 
 _KEYS = PARTS | dict.fromkeys(["labels", "label_names", "classes", "class_names"], "labels")
 _KEYS |= dict.fromkeys(["modality", "modalities", "channel_names"], "modality")
-_CASE_KEYS = {key: key for key in ("image", "label", "split")}
+_CASE_KEYS = {"image": "image", "label": "label", "split": "split", "subset": "split"}
 _CASE_KEYS |= dict.fromkeys(["patient", "patient_id", "subject", "subject_id"], "patient")
 # Any other key is a note, such as a licence, unless its JSON text has one of these keys.
 _OF_CASES = r'"(?:images?|[^"]*(?<![a-z])(?:train|val(?:id\w*)?(?![a-z])|test|hold.?out)[^"]*)": [\[{]|"image":'

@@ -105,6 +105,7 @@ def test_two_descriptions_are_refused(data):
         ({"val": ["b.nii"], "test": ["c"]}, ["a", "b", "c"]),
         ({"test": ["images/c.nii", "imagesTs/e.nii"]}, ["ab", "", "c"]),
         ({"training": [*listed("a", "c"), listed("b")[0] | {"split": "val"}]}, ["ac", "b", ""]),
+        ({"training": [*listed("a", "c"), listed("b")[0] | {"Subset": "test"}]}, ["ac", "", "b"]),
         ({"training": [{"image": "more/d.nii", "label": "more/d_seg.nii"}]}, ["dabc", "", ""]),
     ],
 )

@@ -86,7 +86,7 @@ def test_unlabelled_voxels_pass_through_only_when_asked_for(tmp_path):
 
 def test_other_ids_are_background_only_with_the_option_that_their_refusal_names(tmp_path):
     path = write_nifti(tmp_path / "x.nii", MAP)
-    assert_refused(lambda path: read(path, {2: "a"}), path, "--other_labels background")
+    assert_refused(lambda path: read(path, {2: "a"}, other_labels=None), path, "--other_labels background")
     np.testing.assert_array_equal(read(path, {2: "a"}, other_labels="background"), 2 * (LABELS == 2))
 
 
