@@ -11,7 +11,7 @@ from pathlib import Path
 from monai_cylindrical.batch.edits import remeasured
 from monai_cylindrical.batch.ledger import Ledger
 from monai_cylindrical.batch.outputs import REPORTS, failure_line
-from monai_cylindrical.batch.records import Record
+from monai_cylindrical.batch.records import Record, is_same_path
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.io.appearance import one_line
 from monai_cylindrical.io.discover import on_disk
@@ -35,9 +35,7 @@ def write_reports(run: Run, ledger: Ledger, *, with_tags: bool) -> Run:
     """Write them, and return what they cover: the scans of only earlier calls, by name, and then those of this run."""
     covered = {scan.source.resolve() for scan in run.scans}
     failed = [scan for scan in earlier_failures(ledger) if scan.source.resolve() not in covered]
-    if failed or run.failed or ledger.entry("failures", "all").exists():
-        plain = [(scan.name, str(scan.source.absolute()), scan.error, scan.tags) for scan in (*failed, *run.failed)]
-        write_json(ledger.entry("failures", "all"), plain)
+    _save_failures([*failed, *run.failed], ledger)
     records = standing_records(ledger, covered | {scan.source.resolve() for scan in failed})
     earlier = sorted([*failed, *(_current_result(record, ledger) for record in records)], key=lambda scan: scan.name)
     if not with_tags:
@@ -68,6 +66,20 @@ def earlier_failures(ledger: Ledger) -> list[ScanResult]:
             if on_disk(source).exists()
         ]
     return []
+
+
+def _save_failures(failed: list[ScanResult], ledger: Ledger) -> None:
+    """But for those of edited label maps, which are tried again whenever the table is written."""
+
+    def is_of_an_edit(scan: ScanResult) -> bool:
+        record = Record.load(ledger, scan.name)
+        if not record or not is_same_path(Path(record.source), scan.source):
+            return False
+        return record.is_edited(ledger) and not record.has_intact(["label_map"], ledger.folder)
+
+    entry, lasting = ledger.entry("failures", "all"), [scan for scan in failed if not is_of_an_edit(scan)]
+    if lasting or entry.exists():
+        write_json(entry, [(scan.name, str(scan.source.absolute()), scan.error, scan.tags) for scan in lasting])
 
 
 def _current_result(record: Record, ledger: Ledger) -> ScanResult:

@@ -7,6 +7,7 @@ from nibabel.affines import apply_affine, from_matvec
 from scipy import ndimage
 
 from monai_cylindrical.classes import name_key
+from monai_cylindrical.geometry.boxes import as_box, covering, labels_on_grid
 from monai_cylindrical.io.padding import touches_padding
 from monai_cylindrical.reports.shapes import axial_axis, box_start, outermost_ijk
 from monai_cylindrical.scan import Box, Scan
@@ -106,11 +107,8 @@ def _is_cropped(mask: np.ndarray, box: Box, scan: Scan, seen: Scan) -> bool:
         return True
     if not in_scan.all() or touches_padding(mask, box, scan):
         return False  # the scan itself ends there, so padding that was added beyond it took nothing away
-    low = np.floor(beside_in_seen.min(axis=0)).clip(0).astype(int)
-    high = np.minimum(np.ceil(beside_in_seen.max(axis=0)) + 1, seen.voxels.shape).astype(int)
-    mask_from_part = np.linalg.solve(
-        seen_from_scan @ from_matvec(np.eye(3), box_start(box)), from_matvec(np.eye(3), low)
-    )
-    part = ndimage.affine_transform(mask, mask_from_part, output_shape=high - low, order=0, mode="grid-constant")
-    i, j, k = map(slice, low, high)
-    return touches_padding(part, (i, j, k), seen)
+    scan_from_seen = np.linalg.inv(seen_from_scan)
+    start, stop = covering(as_box(box_start(box), box_start(box) + mask.shape), scan_from_seen, seen.voxels.shape)
+    mask_from_part = from_matvec(np.eye(3), -box_start(box)) @ scan_from_seen @ from_matvec(np.eye(3), start)
+    part = labels_on_grid(mask, mask_from_part, tuple(stop - start))
+    return bool(part.any()) and touches_padding(part > 0, as_box(start, stop), seen)

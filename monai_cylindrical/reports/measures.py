@@ -8,8 +8,9 @@ from nibabel.affines import apply_affine
 
 from monai_cylindrical.classes import Classes
 from monai_cylindrical.datasets.sides import wrong_sides
+from monai_cylindrical.geometry.boxes import as_box, box_ends, label_boxes
 from monai_cylindrical.reports.coverage import Coverage
-from monai_cylindrical.reports.shapes import box_start, boxes_by_label, diameters_mm, number_pieces
+from monai_cylindrical.reports.shapes import box_start, diameters_mm, number_pieces
 from monai_cylindrical.scan import Box, Scan
 from monai_cylindrical.segmentation.prediction import Prediction, Region, doubt
 
@@ -102,7 +103,7 @@ def measure(prediction: Prediction, scan: Scan) -> list[Measures]:
 
 def as_prediction(labels: np.ndarray, classes: Classes) -> Prediction:
     """A label map that no model of ours made, for the writers and `measure_labels`. Each voxel counts as certain."""
-    regions = {label: Region(box, labels[box] == label) for label, box in boxes_by_label(labels).items()}
+    regions = {label: Region(box, labels[box] == label) for label, box in label_boxes(labels).items()}
     return Prediction(labels, classes, regions)
 
 
@@ -116,8 +117,10 @@ def _sizes(label: int, name: str, mask: np.ndarray, box: Box, scan: Scan) -> Mea
     if count == 1:
         pieces = [_piece(mask, box, scan)]
     else:
-        parts = boxes_by_label(numbered).items()
-        pieces = [_piece(numbered[part] == number, _inside(box, part), scan) for number, part in parts]
+        parts = label_boxes(numbered, count).items()
+        pieces = [
+            _piece(numbered[part] == number, as_box(*box_ends(part) + box_start(box)), scan) for number, part in parts
+        ]
     values = _values(mask, box, scan) if count > 1 else {key: getattr(pieces[0], key) for key in _VALUES}
     return Measures(
         label,
@@ -128,11 +131,6 @@ def _sizes(label: int, name: str, mask: np.ndarray, box: Box, scan: Scan) -> Mea
         pieces=tuple(sorted(pieces, key=lambda piece: -piece.volume_ml)),
         **values,
     )
-
-
-def _inside(box: Box, part: Box) -> Box:
-    i, j, k = (slice(start + edge.start, start + edge.stop) for start, edge in zip(box_start(box), part, strict=True))
-    return i, j, k
 
 
 def _piece(mask: np.ndarray, box: Box, scan: Scan) -> PieceMeasures:

@@ -8,7 +8,8 @@ import torch
 from monai.metrics import compute_dice, compute_hausdorff_distance, compute_surface_dice
 
 from monai_cylindrical.classes import Classes
-from monai_cylindrical.reports.shapes import boxes_by_label, number_pieces
+from monai_cylindrical.geometry.boxes import label_boxes
+from monai_cylindrical.reports.shapes import number_pieces
 from monai_cylindrical.scan import Box, Scan
 
 SURFACE_TOLERANCE_MM = 2.0
@@ -52,7 +53,7 @@ def score(
     """Score each class of a label map. Surface Dice counts a boundary as right within `tolerance_mm`."""
     if not labels.shape == reference.shape == scan.voxels.shape:
         raise ValueError(f"shapes differ: labels {labels.shape}, reference {reference.shape}, scan {scan.voxels.shape}")
-    boxes = boxes_by_label(labels), boxes_by_label(reference)
+    boxes = label_boxes(labels), label_boxes(reference)
     scores = []
     for label, name in classes.items():
         if present := [each[label] for each in boxes if label in each]:

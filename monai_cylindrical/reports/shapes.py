@@ -1,4 +1,4 @@
-"""The geometry of masks: their boxes, their connected pieces and their diameters."""
+"""The geometry of masks: their connected pieces and their diameters."""
 
 from typing import Literal
 
@@ -10,14 +10,6 @@ from scipy.spatial.distance import pdist
 from monai_cylindrical.scan import Box
 
 _FEW_POINTS = 300  # all of their pairs take less time than their convex hull
-
-
-def boxes_by_label(labels: np.ndarray) -> dict[int, Box]:
-    """The smallest box around each id that occurs."""
-    # SciPy walks the last axis fastest, whatever the memory layout.
-    order = -1 if labels.flags.f_contiguous else 1
-    boxes = ndimage.find_objects(labels.T if order < 0 else labels)
-    return {label: box[::order] for label, box in enumerate(boxes, start=1) if box}
 
 
 def number_pieces(mask: np.ndarray) -> tuple[np.ndarray, int]:

@@ -39,5 +39,8 @@ def locked(folder: Path, ranks: Ranks | None = None) -> Iterator[None]:
             logger.warning("note: %s: its file system has no locks, so start only one run in it at a time", folder)
 
     with ExitStack() as held:
-        ranks.on_first(acquire) if ranks else acquire()
+        if ranks:
+            ranks.on_first(acquire)
+        else:
+            acquire()
         yield

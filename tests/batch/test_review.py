@@ -95,6 +95,15 @@ def test_an_edit_is_not_measured_against_a_scan_that_has_changed(tmp_path, out):
     assert failed.status == "failed" and "it has changed since" in failed.error
 
 
+def test_an_edit_that_cannot_be_read_fails_only_until_it_is_saved_again(tmp_path, out):
+    nib.save(nib.Nifti1Image(shortened(), np.eye(4)), out / "a_seg.nii.gz")
+    with pytest.raises(InputError, match="one of the two headers is wrong"):
+        segment(tmp_path / "in", out, model=Threshold())
+    nib.save(nib.Nifti1Image(shortened(), RAS_FROM_IJK), out / "a_seg.nii.gz")
+    ResultFolder(out).update()
+    assert table(out, "volume_ml", "error")[0] == ("34.56", "")
+
+
 def test_accepting_lasts_through_reruns_until_the_label_map_changes(tmp_path, out):
     folder = ResultFolder(out)
     folder.accept("a")

@@ -133,3 +133,13 @@ def test_an_edited_inference_config_also_holds_for_evaluation_and_for_segment(bu
 )
 def test_steps_that_would_give_a_wrong_label_map_are_refused(bundle, scan, overlay, words):
     assert words in refusal(bundle, "inference", "--dataset_dir", scan, "--output_dir", "out", overlay=overlay)
+
+
+@pytest.mark.parametrize("kinds", [[], ["turned", "resampled"]], ids=str)
+def test_a_crop_through_one_kidney_flags_that_one_as_cut_off(bundle, kinds):
+    scan, truth = phantom(100)
+    middle = int(np.argwhere(truth == 1)[:, 0].mean())
+    crop = {"_target_": "SpatialCropd", "keys": "image", "roi_start": [middle, 0, 0], "roi_end": list(truth.shape)}
+    segmented(bundle, scan, {"scan_transforms": [crop, *(SPATIAL[kind] for kind in kinds)]})
+    (result,) = json.loads(Path("out/volumes.json").read_text())["scans"]
+    assert [(each["absent"], each["cut_off"]) for each in result["classes"]] == [(False, True), (False, False)]

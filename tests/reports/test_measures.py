@@ -179,3 +179,11 @@ def test_a_speck_beside_an_organ_does_not_make_it_a_class_in_pieces(large, small
     labels[:large, :large, :large] = labels[-small:, -small:, -small:] = 1
     (found,) = measure(prediction_of(labels, {1: "a"}), Scan(labels, np.eye(4)))
     assert (len(found.pieces), found.is_in_pieces) == (2, is_in_pieces)
+
+
+def test_a_thousand_pieces_are_all_measured():
+    labels = np.zeros((20, 20, 20), np.uint8)
+    labels[::2, ::2, ::2] = 1
+    (found,) = measure(prediction_of(labels, {1: "a"}), Scan(labels, np.eye(4)))
+    centres = [(piece.centre_r_mm, piece.centre_a_mm, piece.centre_s_mm) for piece in found.pieces]
+    np.testing.assert_array_equal(sorted(centres), np.argwhere(labels))
