@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from monai_cylindrical.cli.common import add_command
+from monai_cylindrical.cli.train import class_names
 
 
 def add_commands(commands: Any) -> None:
@@ -25,7 +26,7 @@ def add_commands(commands: Any) -> None:
     measure.add_argument("inputs", nargs="+", type=Path, metavar="INPUT", help="segment's folder, scans, or a data set")
     measure.add_argument("--labels", type=Path, metavar="FOLDER", help="the scans' label maps, named after them")
     measure.add_argument("-o", "--output-dir", type=Path, metavar="FOLDER", help="not needed for segment's folder")
-    measure.add_argument("--classes", metavar="NAMES", help="the names of ids 1, 2, ..., or which to measure")
+    measure.add_argument("--classes", type=class_names, metavar="NAMES", help="names for ids 1, 2, ..., or a choice")
     measure.add_argument("--dicom-tags", action="store_true", help="patient id, date, series and UIDs in the table")
     measure.add_argument("--no-previews", dest="previews", action="store_false", help="draw no pictures")
 

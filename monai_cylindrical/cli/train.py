@@ -25,7 +25,7 @@ def add_commands(commands: Any) -> None:
     train.add_argument("--bundle", default=shipped_bundle(), metavar="FOLDER", help="whose configs/train.yaml to run")
 
     add = train.add_argument_group("data").add_argument
-    add("--classes", type=_names, metavar="NAMES", help="such as 'liver, spleen' (default: the data set's own)")
+    add("--classes", type=class_names, metavar="NAMES", help="such as 'liver, spleen' (default: the data set's own)")
     add("--modality", metavar="CT|MR", help="default: that of the scans")
     add("--val-dir", metavar="FOLDER", help="labelled scans to validate on")
     add("--val-fraction", type=setting, metavar="SHARE", help="or else this share of the patients (default: 0.2)")
@@ -61,5 +61,5 @@ def setting(typed: str) -> Any:
         raise ValueError(typed) from error
 
 
-def _names(typed: str) -> Any:
+def class_names(typed: str) -> Any:
     return setting(typed) if typed.startswith(("[", "{")) else typed

@@ -72,7 +72,7 @@ def test_each_form_of_our_own_result_measures_as_it_did(tmp_path, file):
 
 def test_a_class_in_pieces_gets_a_row_for_each_also_where_it_has_one(data, tmp_path):
     save(data / "labels/a.nii.gz", blocks()[1] > 0)
-    measure(data, tmp_path / "out", classes={1: "lesion"})
+    cli.main(["measure", str(data), "-o", str(tmp_path / "out"), "--classes", "{1: lesion}"])
     assert table(tmp_path / "out/pieces.csv", "scan", "class", "piece", "volume_ml", "mean_hu") == [
         ("a", "lesion", "1", "82.944", "300.0"),
         ("a", "lesion", "2", "43.2", "200.0"),
