@@ -186,7 +186,7 @@ def test_touch_ups_and_clicks_make_no_painted_slice_and_outlive_a_prediction(sca
 def test_three_outlines_train_a_model_that_fills_in_the_organ(tmp_path, serving, new_tab):
     scan, truth = abdomen(3, shape=(84, 66, 42), spacing_mm=(4.0, 4.0, 5.0))
     write_nifti(tmp_path / "scans" / "one.nii", scan)
-    person, kidney = new_tab(), truth == 1
+    person, kidney = new_tab(), truth == 2
     with serving(tmp_path / "scans", classes="bean") as (project, address):
         person.visit(address)
         person.press("t")

@@ -16,6 +16,7 @@ import { View } from "./view.js";
 
 const POLL_MS = 1000;
 const POLL_PAUSES = 5;
+const FIRST_TRIES = 5;
 const WELCOMED = "welcomed";
 
 export const views = [new View("axial"), new View("coronal"), new View("sagittal")];
@@ -28,18 +29,28 @@ onChange(prepare);
 for (const draw of [setUpCommands(views), drawScans, drawClasses, drawTraining, () => drawStatus(views)])
   onChange(draw);
 
+/** The scan in the address, or one with work to do. A file that turns out to be refused is passed over. */
+async function openFirst() {
+  const { scans } = state.project;
+  const candidates = [
+    ...scans.filter(({ id }) => `#${encodeURIComponent(id)}` === location.hash),
+    ...scans.filter((row) => row.flags.length && row.state !== "done"),
+    ...scans.filter((row) => row.state === "started"),
+    ...scans.filter((row) => row.state === "new"),
+    ...scans,
+  ];
+  if (!scans.length) set({ placeholder: "This folder holds no scans." });
+  for (const { id } of [...new Set(candidates)].slice(0, FIRST_TRIES)) {
+    await openScan(id);
+    if (state.scan || state.chosen !== id) return;
+  }
+}
+
 function begin() {
-  const { key, title, scans, review } = state.project;
+  const { key, title, review } = state.project;
   document.title = `${title} · monai-cylindrical`;
   outbox.resume(key);
-  const first =
-    scans.find(({ id }) => `#${encodeURIComponent(id)}` === location.hash) ??
-    scans.find((row) => row.flags.length && row.state !== "done") ??
-    scans.find((row) => row.state === "started") ??
-    scans.find((row) => row.state !== "refused") ??
-    scans[0];
-  if (first) openScan(first.id);
-  else set({ placeholder: "This folder holds no scans." });
+  openFirst();
   if (review) set({ tool: "move" });
 
   const welcomed = `${WELCOMED}/${review ? "review" : "labelling"}`;
