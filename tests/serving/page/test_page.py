@@ -39,8 +39,8 @@ def exported(person, what):
 
 
 def assert_shows_what_is_stored(person, label):
-    shown = person.ask("Array.from(state.scan.layers.model, (_, offset) => state.scan.layers.shownAt(offset))")
-    np.testing.assert_array_equal(np.reshape(shown, label.person.shape, order="F"), label.shown())
+    shown = person.ask("Array.from(state.scan.layers.model, (_, offset) => state.scan.layers.shownAt(offset)).join()")
+    np.testing.assert_array_equal(np.array(shown.split(","), int).reshape(label.person.shape, order="F"), label.shown())
 
 
 def test_work_survives_a_reload_a_second_tab_and_a_stopped_server(scans, serving, new_tab):
