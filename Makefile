@@ -32,7 +32,12 @@ lint: $(READY)
 metadata: $(READY)
 	$(BIN)/python -m monai_cylindrical.packing bundle
 
-# MONAI Label needs older libraries, so it has an environment of its own.
+label: $(READY)
+	$(BIN)/monai-cylindrical serve "$(or $(SCANS),$(error pass SCANS=FOLDER))" $(OPTIONS)
+
+# MONAI Label needs older libraries, so its tests have an environment of their own. Its stock app imports torchvision,
+# but runs none of the compiled operators. Version 0.15.2 is one that still imports when those do not fit the build of
+# torch or of Python.
 $(LABEL)/.ready: setup.cfg
 	@$(PYTHON) -c 'import sys; sys.version_info[:2] in ((3, 11), (3, 12)) or sys.exit( \
 		"error: MONAI Label 0.8.5 needs Python 3.11 or 3.12: add PYTHON=python3.12 to this command")'
@@ -40,24 +45,15 @@ $(LABEL)/.ready: setup.cfg
 	$(LABEL)/bin/pip install --quiet --no-compile "$(TORCH)"
 	$(LABEL)/bin/pip install --quiet --no-compile --no-warn-conflicts --editable ".[label]"
 	$(LABEL)/bin/pip install --quiet --no-compile --no-deps monailabel==0.8.5
-	touch $@
-
-# Its stock app imports torchvision, but runs none of the compiled operators. Version 0.15.2 is one that still imports
-# when those do not fit the build of torch or of Python.
-$(LABEL)/.ready-to-test: $(LABEL)/.ready
-	$(LABEL)/bin/pip install --quiet --no-compile --no-warn-conflicts --editable ".[label-test]"
 	$(LABEL)/bin/python -c "import torchvision" 2>/dev/null || $(LABEL)/bin/pip install --quiet --no-compile --no-deps \
 		--python-version 3.11 --upgrade torchvision==0.15.2 \
 		--target "$$($(LABEL)/bin/python -c 'import site; print(site.getsitepackages()[0])')"
 	touch $@
 
-label: $(LABEL)/.ready
-	$(LABEL)/bin/monai-cylindrical serve "$(or $(SCANS),$(error pass SCANS=FOLDER))" $(OPTIONS)
-
 # These start many processes in environments that pip did not compile, so the first must be allowed to.
 test-label test-install: export PYTHONDONTWRITEBYTECODE :=
 
-test-label: $(LABEL)/.ready-to-test
+test-label: $(LABEL)/.ready
 	OMP_NUM_THREADS=1 $(LABEL)/bin/python -m pytest -q tests/integration/test_monai_label.py
 
 test-install: $(READY)

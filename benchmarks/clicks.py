@@ -1,6 +1,6 @@
 """Dice against the number of clicks, beside MONAI Label's graph cut.
 
-    make .venv-label/.ready-to-test
+    make .venv-label/.ready
     .venv-label/bin/python -m benchmarks.clicks --held-out MODEL DATASET [--held-out MODEL DATASET ...]
 
 Each DATASET holds labelled patients that its MODEL was not trained on. Each organ is corrected by itself. A click goes

@@ -1,4 +1,4 @@
-"""Time requests to the MONAI Label server, from sending each to having its file: each must take under 1 s.
+"""Time requests in MONAI Label's protocol, from sending each to having its file: each must take under 1 s.
 
     make .venv-label/.ready
     .venv-label/bin/python -m benchmarks.label_server --data FOLDER [--model abdomen]
@@ -28,7 +28,7 @@ from monai_cylindrical.datasets.labels import read_case, renumber
 from monai_cylindrical.io.discover import scan_name
 from monai_cylindrical.io.read import read_scan
 from monai_cylindrical.io.write import write_label_map
-from monai_cylindrical.serving.project import MODEL_NAME
+from monai_cylindrical.serving.app_folder import MODEL_NAME
 from monai_cylindrical.serving.serve import ADDRESS_FILE
 
 HARDEST_FIRST = ("pancreas", "stomach", "gallbladder", "left kidney", "right kidney")
@@ -59,7 +59,7 @@ def running(command: list[object], log: Path, ready: str) -> Iterator[None]:
 def server(studies: Path, folder: Path, *options: object) -> Iterator[MONAILabelClient]:
     """`monai-cylindrical serve` on a free port, with its app and its output in `folder`."""
     command = [sys.executable, "-m", "monai_cylindrical", "serve", studies, "--app", folder / "app", "--port", 0]
-    with running([*command, *options], folder / "server.log", "http://127.0.0.1"):
+    with running([*command, "--no-browser", *options], folder / "server.log", "http://127.0.0.1"):
         yield MONAILabelClient((folder / "app" / ADDRESS_FILE).read_text(), tmpdir=str(folder))
 
 

@@ -24,11 +24,9 @@ from monai_cylindrical.batch.segmenter import Segmenter
 from monai_cylindrical.classes import class_id
 from monai_cylindrical.corrections.doubt import suggest_slices
 from monai_cylindrical.datasets.labels import read_case
-from monai_cylindrical.io.write import write_label_map
 from monai_cylindrical.scan import Scan
-from monai_cylindrical.serving.predictions import Predictions
-from monai_cylindrical.serving.project import start_project
-from monai_cylindrical.serving.training import Options, train_project
+from monai_cylindrical.serving.project import open_project
+from monai_cylindrical.serving.training import Options
 
 SLICES_A_ROUND = 3
 # After which rounds each method is scored. Doubt needs a model after every round anyway.
@@ -65,17 +63,17 @@ class Experiment:
 
     def train(self, chosen: Chosen) -> Segmenter:
         """As the app does. A slice without the organ is painted as background, and counts as much as any."""
-        project, cases = start_project(Path(mkdtemp(dir=self.folder)), classes=self.organ), []
-        for number, slices in chosen.items():
-            patient, path = self.pool[number], project.folder / f"{number}.nii.gz"
-            labels = np.zeros_like(patient.organs)
-            labels[:, :, slices] = np.where(self.truth(patient)[:, :, slices], 1, project.segments.not_an_organ)
-            write_label_map(path, labels, patient.scan)
-            cases.append({"image": patient.path, "label": path})
-        # Strokes, since here all that was looked at is painted.
-        project = start_project(project.folder, scribbled_background=project.segments.not_an_organ)
-        train_project(project, cases, [], Options(max_epochs=self.epochs, val_split=0))
-        return Predictions(project).model()
+        paths = [self.pool[number].path for number in chosen]
+        with open_project(paths, mkdtemp(dir=self.folder), classes=self.organ) as project:
+            for number, slices in chosen.items():
+                label, truth = project.label(self.pool[number].path.stem), self.truth(self.pool[number])
+                for k in slices:
+                    box = np.s_[0 : len(truth), 0 : truth.shape[1], k : k + 1]
+                    label.paint(box, truth[box], painted=[(1, 2, k)])
+            project.training.start(Options(max_epochs=self.epochs, val_split=0))
+            if not (status := project.training.wait())["served"]:
+                raise RuntimeError(status["summary"])
+            return project.predictions.model()
 
     def dice(self, model: Segmenter) -> float:
         results = ((model.predict(patient.scan).labels, self.truth(patient)) for patient in self.scored)

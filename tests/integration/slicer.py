@@ -98,6 +98,22 @@ class Slicer:
         self._press(self._widget.onNextSampleButton)
         return self._widget._volumeNode.SetName.call_args[0][0]
 
+    def open_from_disk(self, path, name):
+        """As after closing the scene and loading a volume: the module takes its name for the scan's id."""
+        self.segments.clear()
+        self._widget._volumeNode = node = self._load_volume(str(path))
+        self._slicer.mrmlScene.GetFirstNodeByClass.return_value = node
+        self.rename(name)
+        self._widget.initSample({"id": name, "session": True}, autosegment=False)
+
+    def rename(self, name):
+        self._widget._volumeNode.GetName.return_value = name
+
+    def draw_roi(self, mask):
+        where = np.argwhere(mask)
+        self._widget.ui.sam2PlaceWidget.currentNode.return_value = MagicMock()
+        self._widget.getROIPointsXYZ = lambda node: np.c_[where.min(axis=0), where.max(axis=0)].ravel().tolist()
+
     def segment(self):
         self._widget.ui.segmentationModelSelector.currentText = self._model("segmentation")
         self._press(self._widget.onClickSegmentation)
@@ -162,7 +178,7 @@ class Slicer:
         self.image = sitk.ReadImage(path)
         if self._reverses and np.linalg.det(np.reshape(self.image.GetDirection(), (3, 3))) < 0:
             self.image = self.image[:, :, ::-1]
-        return MagicMock()
+        return MagicMock(image=self.image)
 
     def _export(self, segmentation, keys, node, reference):
         labels = np.zeros(self.image.GetSize(), np.int16)

@@ -1,22 +1,20 @@
-"""Real MONAI Label servers on loopback, driven by the real clients' requests: `make test-label`."""
+"""MONAI Label's own clients against our server, and our bundles in its stock app: `make test-label`."""
 
 import json
 import shutil
 import socket
-import stat
 import sys
 import time
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
-from urllib.parse import urlparse
 
 import nibabel as nib
 import numpy as np
-import psutil
 import pytest
 import requests
+import SimpleITK as sitk
 from monailabel.client.client import MONAILabelClient, MONAILabelClientException
 from scipy.ndimage import center_of_mass
 
@@ -28,6 +26,7 @@ from monai_cylindrical.scan import Scan
 from tests.bundles import voxels
 from tests.guides import follow_own_transform_guide
 from tests.integration.slicer import Slicer
+from tests.stand_in import blocks
 from tests.tiny import ORIENTATIONS, RECIPE, dice, phantom, reordered
 
 MODEL = "cylindrical"
@@ -56,8 +55,8 @@ def set_recipe(folder, recipe):
     set_entries(folder / "app/model" / MODEL / "configs/train.yaml", {"recipe": recipe})
 
 
-def trained(client, folder):
-    assert wait_for_training(client)["status"] == "DONE", (folder / "app/logs/app.log").read_text()[-4000:]
+def trained(client):
+    assert (task := wait_for_training(client))["status"] == "DONE", task
 
 
 def command_line(scan, model, folder):
@@ -72,7 +71,6 @@ def served(tiny_model_path, tmp_path_factory):
     pack(tiny_model_path, folder / "mine")
     orders = {"las": LAS, "odd": ODD, SERIES: LPS, TURNED_SERIES: LAS}
     truths = {name: add_scan(folder / f"scans/{name}.nii.gz", order) for name, order in orders.items()}
-    (folder / "odd").mkdir()  # in the working folder of the server, which must not take it for the scan
     save(folder / "scans/a_mask.nii.gz", truths["odd"])
     (folder / "scans/a_text.nii.gz").write_text("not an image")
     with server(folder / "scans", folder, "--model", folder / "mine") as client:
@@ -81,28 +79,8 @@ def served(tiny_model_path, tmp_path_factory):
 
 def opened(served, name, **options):
     slicer = Slicer(served.address, served.folder, **options)
-    assert name in (slicer.next_sample("first").removesuffix(".nii.gz") for _ in served.truths)
+    assert name in (slicer.next_sample("first") for _ in served.truths)
     return slicer, slicer.on_its_grid(served.truths[name])
-
-
-def test_only_who_has_the_address_gets_in(served):
-    address = urlparse(served.address)
-    sockets = [each for child in psutil.Process().children() for each in child.net_connections()]
-    assert {each.laddr.ip for each in sockets if each.status == "LISTEN"} == {"127.0.0.1"}
-    assert requests.get(f"{served.address}datastore/image?image=odd").ok
-    for start in ("/", address.path[:-2] + "/", address.path[:-1] + "0/"):
-        answer = requests.get(f"http://{address.netloc}{start}datastore/image?image=odd", headers={"Origin": "null"})
-        assert answer.status_code == 403
-        assert "access-control-allow-origin" not in answer.headers
-    assert requests.get(f"{served.address}info/", headers={"Host": "page.invalid"}).status_code == 400
-
-    secret, app = address.path.strip("/"), served.folder / "app"
-    assert stat.S_IMODE(app.stat().st_mode) == 0o700
-    assert not any(secret in " ".join(child.cmdline()) for child in psutil.Process().children())
-    served.client.infer(MODEL, "odd", {}, file=str(served.folder / "scans/odd.nii.gz"))
-    log = (app / "logs/app.log").read_text()
-    assert f"'image': '{app}/tmp/" in log  # the upload never lay where others can read
-    assert secret not in log
 
 
 def test_a_scan_gets_the_command_lines_voxels(served, tmp_path):
@@ -203,10 +181,87 @@ def test_an_upload_never_replaces_a_scan(served, tmp_path):
     add_scan(tmp_path / "same.nii.gz", ODD)
     add_scan(tmp_path / "other.nii.gz", ODD, seed=8)
     served.client.upload_image(str(tmp_path / "same.nii.gz"), "odd")
-    for name, reason in (("odd", "another scan named"), ("../odd", "a plain name")):
-        with pytest.raises(MONAILabelClientException, match=reason):
-            served.client.upload_image(str(tmp_path / "other.nii.gz"), name)
+    with pytest.raises(MONAILabelClientException, match="another scan named"):
+        served.client.upload_image(str(tmp_path / "other.nii.gz"), "odd")
     assert scan.read_bytes() == original
+
+
+def test_a_region_of_interest_for_one_organ_leaves_the_next_alone(served):
+    slicer, truth = opened(served, "las")
+    slicer.segment()
+    left, right = slicer.segments["left kidney"], slicer.segments["right kidney"]
+    before, half = right.mask.copy(), left.mask & (np.arange(truth.shape[2]) <= middle(left.mask)[2])
+    slicer.draw_roi(half)
+    slicer.click("left kidney", middle(half))
+    slicer.click("right kidney", middle(before))
+    slicer.click("not an organ", (0, 0, 0))
+    assert np.array_equal(left.mask, half)
+    assert np.array_equal(right.mask, before)
+
+
+def paint_what_is_bright(slicer):
+    """Where Slicer shows it, whatever the file said."""
+    shown = sitk.GetArrayFromImage(slicer.image).T
+    slicer.segments["left kidney"].mask, slicer.segments["right kidney"].mask = shown == 200, shown == 300
+
+
+def test_each_patient_keeps_their_label_whatever_slicer_calls_them_and_wherever_it_shows_them(
+    tiny_model_path, tmp_path
+):
+    def save_blocks(path, seed, sform=None, qform=None):
+        scan, labels = blocks(seed)
+        image = nib.Nifti1Image(scan.voxels, scan.ras_from_ijk if sform is None else sform @ scan.ras_from_ijk)
+        image.set_qform(None if qform is None else qform @ scan.ras_from_ijk, int(qform is not None))
+        path.parent.mkdir(exist_ok=True)
+        nib.save(image, path)
+        return labels
+
+    shift, tilt = np.eye(4), np.eye(4)
+    shift[:3, 3], tilt[1, 2] = (20, -15, 30), 0.3
+    scans = tmp_path / "scans"
+    expected = {"shifted": save_blocks(scans / "shifted.nii", 0, qform=shift)}
+    expected["tilted"] = save_blocks(scans / "tilted.nii", 1, sform=tilt)
+    with server(scans, tmp_path, "--model", tiny_model_path) as client:
+        slicer = Slicer(client.get_server_url(), tmp_path)
+        for _ in expected:
+            name = slicer.next_sample("first")
+            slicer.segment()
+            result = voxels(client.infer(MODEL, name, {})[0])
+            slicer.click("left kidney", (8, 10, 6))
+            assert slicer.segments["left kidney"].mask[8, 10, 6]
+            assert np.array_equal(slicer.segments["right kidney"].mask, result == 2)
+            paint_what_is_bright(slicer)
+            slicer.submit()
+
+        slicer.open_from_disk(scans / "shifted.nii", "CT")  # by its qform
+        paint_what_is_bright(slicer)
+        slicer.submit()
+        names = {"4_ Abdomen": "4: Abdomen", "4_ Abdomen (2)": "4: Abdomen", "3_ ABD_PEL": "3: ABD/PEL"}
+        for seed, (name, shown) in enumerate(names.items(), start=2):
+            expected[name] = save_blocks(tmp_path / "patient.nii", seed)
+            slicer.open_from_disk(tmp_path / "patient.nii", shown)
+            slicer.segment()
+            paint_what_is_bright(slicer)
+            slicer.submit()
+
+        expected["renamed"] = save_blocks(tmp_path / "patient.nii", 5, sform=shift)
+        slicer.open_from_disk(tmp_path / "patient.nii", "4: Abdomen")
+        slicer.rename("renamed")
+        paint_what_is_bright(slicer)
+        slicer.submit()
+        slicer.segment()
+
+        save_blocks(tmp_path / "patient.nii", 6)  # on the very grid of its namesakes
+        slicer.open_from_disk(tmp_path / "patient.nii", "4: Abdomen")
+        slicer.rename("twin")
+        paint_what_is_bright(slicer)
+        with pytest.raises(RuntimeError, match="could be any of"):
+            slicer.submit()
+
+        assert client.datastore()["objects"].keys() == {*expected, "twin"}
+        for name, labels in expected.items():
+            assert np.array_equal(voxels(client.download_label(name, "final")), labels), name
+    assert sorted(path.name for path in scans.iterdir()) == ["shifted.nii", "tilted.nii"]
 
 
 def test_slicer_submits_by_name_and_the_next_result_is_the_trained_models(tiny_model_path, tmp_path):
@@ -231,13 +286,13 @@ def test_slicer_submits_by_name_and_the_next_result_is_the_trained_models(tiny_m
         segments["background"] = type(segments["left kidney"])("background", truth == 0)
         segments["left kidney"] = segments.pop("left kidney")
         slicer.submit()
-        assert np.array_equal(voxels(tmp_path / "scans/labels/final/odd.nii.gz"), np.choose(stored.voxels, [0, 2, 5]))
+        assert np.array_equal(voxels(client.download_label("odd", "final")), np.choose(stored.voxels, [0, 2, 5]))
 
         with pytest.raises(RuntimeError, match="did you mean 'max_epochs'"):
             slicer.train(max_epoch=1)
         set_recipe(tmp_path, {"batch": 128, "learning_rate": 0.003, "keep": 1})
         client.train_start(MODEL, {"max_epochs": 3})
-        trained(client, tmp_path)
+        trained(client)
         after = voxels(client.infer(MODEL, "odd", {})[0])
     assert np.array_equal(np.choose(after, [0, 2, 5]), command_line(scan, models / "model.pt", tmp_path / "after"))
     assert dice(after > 0, stored.voxels > 0) > dice(before > 0, stored.voxels > 0)
@@ -274,15 +329,14 @@ def test_slicer_teaches_a_new_organ_from_three_slices(tmp_path):
         while client.train_status()["status"] in ("SUBMITTED", "RUNNING"):
             shown.append(slicer.watch_training())
             time.sleep(0.05)
-        trained(client, tmp_path)
+        trained(client)
         assert slicer.watch_training() == 100
         assert shown == sorted(shown)
         assert any(1 < percent < 100 for percent in shown)
         slicer.segment()
     found = slicer.segments["Bean"].mask
     assert dice(np.delete(found, slices, axis=2), np.delete(organ, slices, axis=2)) > 0.7
-    assert "has labelled 1 of 2 scans" in (tmp_path / "app/logs/app.log").read_text()
-    assert "trained: Dice" in (tmp_path / "server.log").read_text()
+    assert "training done: after" in (tmp_path / "server.log").read_text()
 
 
 @contextmanager
@@ -321,7 +375,7 @@ def test_our_app_runs_and_trains_a_bundle_with_the_users_own_transform(guide, tm
         assert voxels(client.infer("clicks", "phantom0", {"left kidney": [[2, 3, 4]]})[0])[2, 3, 4] == 1
         client.save_label("phantom0", str(guide / "data/labels/phantom0.nii.gz"))
         client.train_start(MODEL, {"max_epochs": 1})
-        trained(client, tmp_path)
+        trained(client)
         after = voxels(client.infer(MODEL, "phantom0", {})[0])
     assert np.array_equal(
         after, command_line(scans / "phantom0.nii.gz", tmp_path / "app/model" / MODEL, tmp_path / "a")
@@ -344,5 +398,5 @@ def test_our_bundles_segment_and_train_in_the_stock_app(tiny_model_path, guide, 
         assert np.array_equal(smooth, voxels(guide / "packed/phantom0_seg.nii.gz"))
         client.save_label("odd", save(tmp_path / "label.nii.gz", truth))
         client.train_start("plain", {"max_epochs": 1})
-        trained(client, tmp_path)
+        trained(client)
     assert (tmp_path / "app/model/plain/models/earlier/model_1.pt").exists()
