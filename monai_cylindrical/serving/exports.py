@@ -12,12 +12,16 @@ from monai_cylindrical.io.write import write_label_map
 from monai_cylindrical.model_file.file import ModelFile
 from monai_cylindrical.reports.tables import write_csv
 from monai_cylindrical.runtime.atomic import atomic_path
+from monai_cylindrical.serving.class_list import IGNORE
 from monai_cylindrical.serving.models import Models, under_present_names
 from monai_cylindrical.serving.project import Project, ScanState
 
 
 def export_labels(project: Project, path: Path) -> None:
-    """A zip of each label as it is shown, on its scan's grid: in `labels/` if it is done, else in `unfinished/`."""
+    """A zip of each label as it is shown, on its scan's grid: in `labels/` if it is done, else in `unfinished/`.
+
+    Its `dataset.json` names the classes, and is a data set of what the labels teach, for training elsewhere.
+    """
     if not (rows := _labelled_rows(project)):
         raise InputError("there is no label to export yet")
     with project.scratch() as scratch, atomic_path(path) as partial, ZipFile(partial, "w") as archive:
@@ -26,7 +30,13 @@ def export_labels(project: Project, path: Path) -> None:
             write_label_map(scratch / "label.nii.gz", label.shown(), label.grid)
             folder = "labels" if row.state == "done" else "unfinished"
             archive.write(scratch / "label.nii.gz", f"{folder}/{row.name}.nii.gz")
-        archive.writestr("dataset.json", json.dumps({"labels": {0: "background"} | project.classes}, indent=2) + "\n")
+        taught = project.write_cases(scratch)
+        cases = [case | {"label": Path(case["label"]).relative_to(scratch).as_posix()} for case in taught["cases"]]
+        for case in cases:
+            archive.write(scratch / case["label"], case["label"])
+        names = {0: "background"} | project.classes | ({taught["unseen"]: IGNORE} if taught["unseen"] else {})
+        description = {"labels": names, "modality": {0: project.modality}, "training": cases}
+        archive.writestr("dataset.json", json.dumps(description, indent=2) + "\n")
 
 
 def export_table(project: Project, path: Path) -> None:

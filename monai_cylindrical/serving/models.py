@@ -9,7 +9,10 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from monai_cylindrical.errors import InputError
+from monai_cylindrical.model_file.description import fingerprint
 from monai_cylindrical.model_file.file import ModelFile
 from monai_cylindrical.runtime.atomic import atomic_path
 from monai_cylindrical.serving.app_folder import AppFolder
@@ -84,7 +87,9 @@ def under_present_names(model: ModelFile, class_list: ClassList) -> ModelFile:
     if by_name := record.get("validation", {}).get("dice_by_class"):
         renamed = {new_names.get(name, name): dice for name, dice in by_name.items()}
         record["validation"] = record["validation"] | {"dice_by_class": renamed}
-    return replace(model, description=replace(model.description, classes=classes), record=record)
+    description = replace(model.description, classes=classes)
+    weights = {**model.weights, "fingerprint": torch.tensor(list(fingerprint(description.plain())), dtype=torch.uint8)}
+    return replace(model, description=description, record=record, weights=weights)
 
 
 @lru_cache(maxsize=1024)

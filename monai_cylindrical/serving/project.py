@@ -25,7 +25,7 @@ from monai_cylindrical.serving.app_folder import AppFolder, check_folder, lay_ou
 from monai_cylindrical.serving.labels.adopting import adopt_labels
 from monai_cylindrical.serving.labels.files import State
 from monai_cylindrical.serving.labels.label import Label
-from monai_cylindrical.serving.labels.store import LabelStore, plain_name
+from monai_cylindrical.serving.labels.store import LabelStore
 from monai_cylindrical.serving.labels.teaching import taught_by
 from monai_cylindrical.serving.models import Models
 from monai_cylindrical.serving.next_scan import NextScan
@@ -59,7 +59,7 @@ class Project:
         self.class_list, self.modality, self.scratch = app.class_list, app.modality, app.scratch
         self.add_class, self.rename_class = self.class_list.add, self.class_list.rename
         self.store, self.predictions = LabelStore(app.path / "labels", self.class_list), Predictions(app)
-        self.training = Training(app, lambda: bool(self.labelled()), self._write_cases)
+        self.training = Training(app, lambda: bool(self.labelled()), self.write_cases)
         self._chooser = NextScan(scans, self.predictions)
 
     @property
@@ -223,18 +223,17 @@ class Project:
     def _predict(self, opened: OpenScan) -> Prediction | None:
         return self.predictions.predict(opened)[0] if self.has_model else None
 
-    def _write_cases(self, folder: Path) -> dict[str, Any]:
+    def write_cases(self, folder: Path) -> dict[str, Any]:
+        """Write what each label teaches, and describe that as a training's job."""
         cases, labelled, paths, any_unseen = [], self.labelled(), self.scans.paths(), False
-        for number, name in enumerate(labelled.values()):
+        for name in labelled.values():
             opened, labelling = self.scans.open(name, keep=False), self.app.settings.labelling()
             label = self.store.label(opened.key, name, opened.scan)
             labels = taught_by(label, opened.scan, self.class_list, labelling, partial(self._predict, opened))
             if (labels != self.not_an_organ).any():
-                write_label_map(path := folder / str(number) / f"{plain_name(name)}.nii.gz", labels, label.grid)
+                write_label_map(path := folder / "training" / f"{name}.nii.gz", labels, label.grid)
                 cases.append({"image": str(paths[name]), "label": str(path)})
                 any_unseen |= self.not_an_organ in label_ids(labels)
-        if not cases:
-            raise InputError("there is nothing to train on: paint or submit a label first")
         known = {path: self.scans.known(path) for path in paths.values()}
         return {
             "cases": cases,

@@ -21,6 +21,7 @@ logger = logging.getLogger(__name__)
 
 PROGRESS_FILE, OUTCOME_FILE, TRAINED_MODEL = "percent.txt", "outcome.json", "run/model.pt"
 LOG_FILE = "logs/training.log"
+_NO_LABEL = "there is nothing to train on: paint or submit a label first"
 _PROCESS = "monai_cylindrical.serving.training_process"
 
 
@@ -66,7 +67,7 @@ class Training:
             if self.is_running:
                 raise InputError("a training is running already: wait for it, or stop it")
             if not self._has_labels():
-                raise InputError("there is nothing to train on: paint or submit a label first")
+                raise InputError(_NO_LABEL)
             self._stopping.clear()
             self._status = {"state": "running", "percent": 0, "served": False, "summary": "starting", "began": _now()}
             self._thread = threading.Thread(target=self._run, args=[options or Options()], daemon=True)
@@ -119,7 +120,12 @@ class Training:
         ):
             self._process = process
             assert process.stdin
-            job = {"options": asdict(options), **self._write_cases(folder)}  # while it imports its libraries
+            job: dict[str, Any] = {
+                "options": asdict(options),
+                **self._write_cases(folder),
+            }  # while it imports its libraries
+            if not job["cases"]:
+                raise InputError(_NO_LABEL)
             with suppress(BrokenPipeError):
                 process.stdin.write(json.dumps(job).encode() + b"\n")
                 process.stdin.flush()

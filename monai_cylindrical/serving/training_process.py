@@ -44,7 +44,7 @@ def train(app: AppFolder, job: Mapping[str, Any], folder: Path, stopping: thread
     trainer.run()
     if not trainer.selection.improved:
         return {"served": False, "summary": f"the model in use stays: {trainer.selection.summary()}"}
-    if app.model_path.exists() and not _was_compared(app, job, folder):
+    if app.model_path.exists() and not _fine_tunes(app, job):
         copy_bundle(candidate := folder / "candidate", source=app.bundle)
         shutil.copyfile(folder / TRAINED_MODEL, candidate / "models" / "model.pt")
         old, new = _mean_dice([load_segmenter(bundle, None) for bundle in (app.bundle, candidate)], job)
@@ -54,10 +54,11 @@ def train(app: AppFolder, job: Mapping[str, Any], folder: Path, stopping: thread
     return {"served": True, "summary": trainer.selection.summary()}
 
 
-def _was_compared(app: AppFolder, job: Mapping[str, Any], folder: Path) -> bool:
-    """The trainer scores the model that it starts from only if that has the same classes."""
-    served, new = (ModelFile.read(path).description.classes for path in (app.model_path, folder / TRAINED_MODEL))
-    return job["options"]["pretrained"] and served.keys() == new.keys()
+def _fine_tunes(app: AppFolder, job: Mapping[str, Any]) -> bool:
+    """Only then does the trainer score the model that it starts from."""
+    if not job["options"]["pretrained"] or not app.model_path.exists():
+        return False
+    return set(ModelFile.read(app.model_path).description.classes) == set(map(int, job["classes"]))
 
 
 def _mean_dice(models: Sequence[Segmenter], job: Mapping[str, Any]) -> list[float]:
@@ -83,7 +84,7 @@ def _trainer(app: AppFolder, job: Mapping[str, Any], folder: Path) -> PoleTraine
     if options.pretrained and app.model_path.exists():
         under_present_names(ModelFile.read(app.model_path), app.class_list).save(start := folder / "start.pt")
     config = read_config([app.bundle / "configs" / "train.yaml"])
-    if start and app.began_without_model and isinstance(config["recipe"], dict):
+    if _fine_tunes(app, job) and app.began_without_model and isinstance(config["recipe"], dict):
         config["recipe"] = _OWN_MODEL_RECIPE | config["recipe"]
     if options.seconds or options.max_epochs:
         config["minutes"], config["epochs"] = options.seconds / 60 or None, options.max_epochs or None

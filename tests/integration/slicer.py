@@ -8,6 +8,7 @@ import importlib.util
 import sys
 from dataclasses import dataclass, field
 from pathlib import Path
+from tempfile import mkdtemp
 from types import ModuleType, SimpleNamespace
 from unittest.mock import MagicMock, patch
 
@@ -65,8 +66,7 @@ class Slicer:
         module = _load_module(slicer)
 
         self._widget = widget = module.MONAILabelWidget()
-        widget.ui, widget.tmpdir = MagicMock(), str(folder / "slicer")
-        Path(widget.tmpdir).mkdir(exist_ok=True)
+        widget.ui, widget.tmpdir = MagicMock(), mkdtemp(dir=folder)  # the module removes it whenever it is collected
         widget.logic = module.MONAILabelLogic(widget.tmpdir)
         widget.ui.serverComboBox.currentText = address
         widget.ui.configTable.rowCount, widget.ui.freezeUpdateCheckBox.checked = 0, False

@@ -6,9 +6,9 @@ import zipfile
 import numpy as np
 import pytest
 
-from monai_cylindrical import InputError, Model
+from monai_cylindrical import InputError, Model, train
 from monai_cylindrical.bundle_support.editing import set_entries
-from monai_cylindrical.serving.exports import export_bundle
+from monai_cylindrical.serving.exports import export_bundle, export_labels
 from monai_cylindrical.serving.project import open_project
 from monai_cylindrical.serving.training import Options
 from tests.tiny import RECIPE, dice, phantom, save_phantoms
@@ -56,6 +56,11 @@ def test_painted_slices_teach_a_model_and_an_added_class_and_one_can_go_back(tmp
         assert np.array_equal(project.segment("phantom0").model, first)
         assert [each["served"] for each in training.models()] == [False, True]
         export_bundle(project, tmp_path / "bundle.zip")
+        export_labels(project, tmp_path / "labels.zip")
+    zipfile.ZipFile(tmp_path / "labels.zip").extractall(tmp_path / "exported")
+    elsewhere = train(tmp_path / "exported", tmp_path / "run", recipe=RECIPE, epochs=10, device="cpu")
+    assert elsewhere.classes == {1: "right kidney", 2: "left kidney"}
+    assert elsewhere.record["validation"]["painted_only"]
     zipfile.ZipFile(tmp_path / "bundle.zip").extractall(tmp_path)
     exported = Model.load(tmp_path / "bundle", "cpu")
     assert exported.classes == {1: "right kidney"}

@@ -15,7 +15,7 @@ from typing import Any
 
 import nibabel as nib
 import numpy as np
-from isal import igzip, igzip_lib
+from isal import igzip, isal_zlib
 
 from monai_cylindrical.classes import Classes
 from monai_cylindrical.errors import InputError
@@ -177,5 +177,5 @@ class LabelFolder:
 def _reading(path: Path) -> Iterator[None]:
     try:
         yield
-    except (OSError, EOFError, ValueError, KeyError, TypeError, igzip_lib.IsalError) as error:
+    except (OSError, EOFError, ValueError, KeyError, TypeError, isal_zlib.error) as error:  # type: ignore[misc]
         raise InputError(f"{path} cannot be read ({error}): move it away to go on from what came before it") from None

@@ -14,7 +14,6 @@ from itertools import count
 from pathlib import Path
 
 import numpy as np
-from nibabel.affines import apply_affine
 from nibabel.orientations import inv_ornt_aff
 
 from monai_cylindrical.errors import InputError
@@ -24,6 +23,7 @@ from monai_cylindrical.runtime.atomic import atomic_path
 from monai_cylindrical.scan import Scan
 from monai_cylindrical.serving.labels.axes import axes_of, turned
 from monai_cylindrical.serving.labels.store import plain_name
+from monai_cylindrical.serving.monai_label.segments import is_on_grid
 from monai_cylindrical.serving.scans import OpenScan, ScanList
 
 _REMEMBERED = 200
@@ -133,9 +133,4 @@ class Clients:
 
 
 def _fits(label: Scan | None, view: OpenScan) -> bool:
-    """Whether the two have one size and one middle, in whatever axis order."""
-    if label is None:
-        return True
-    middles_mm = [apply_affine(each.ras_from_ijk, np.subtract(each.voxels.shape, 1) / 2) for each in (label, view.scan)]
-    same_size = sorted(label.voxels.shape) == sorted(view.scan.voxels.shape)
-    return same_size and np.allclose(middles_mm[0], middles_mm[1], atol=0.01)
+    return label is None or is_on_grid(label, view.scan)

@@ -5,16 +5,20 @@ a client means nothing without the name beside it, and a number that goes to one
 """
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from monai_cylindrical.datasets.labels import label_ids, read_labels, renumber
-from monai_cylindrical.errors import InputError
+from monai_cylindrical.errors import InputError, naming
 from monai_cylindrical.io.nrrd import segment_names
+from monai_cylindrical.io.read import read_stored
+from monai_cylindrical.io.write import is_sheared
 from monai_cylindrical.scan import Scan
 from monai_cylindrical.serving.class_list import ClassList
+from monai_cylindrical.serving.labels.axes import axes_of
 from monai_cylindrical.settings import unknown
 
 RAW = ".raw"  # the suffix of a label that is bare voxels in the scan's order, as OHIF sends it
@@ -75,7 +79,7 @@ def read_named(path: Path, label_info: Any, scan: Scan) -> tuple[np.ndarray, dic
 def read_numbers(path: Path, names: Mapping[int, str], scan: Scan) -> np.ndarray:
     """A label file on the scan's grid. It may hold only the numbers that have names."""
     if path.suffix != RAW:
-        return read_labels(path, scan, dict(names))
+        return read_labels(path, _as_saved_in(path, scan), dict(names))
     width, left_over = divmod(path.stat().st_size, scan.voxels.size)
     if left_over or width not in (1, 2):
         raise InputError(f"{path}: expected one or two bytes for each of the scan's {scan.voxels.size:,} voxels")
@@ -83,6 +87,23 @@ def read_numbers(path: Path, names: Mapping[int, str], scan: Scan) -> np.ndarray
     if numbers.max() > 255 or not label_ids(labels := numbers.astype(np.uint8)) <= set(names):
         raise InputError(f"{path}: it holds a number that label_info does not name")
     return labels
+
+
+def _as_saved_in(path: Path, scan: Scan) -> Scan:
+    """3D Slicer's NIfTI files cannot hold a gantry tilt: it saves a tilted scan's label with the axes set square."""
+    if is_sheared(scan):
+        with naming(path):
+            label = read_stored(path)
+        if is_on_grid(label, scan):
+            return replace(scan, ras_from_ijk=label.ras_from_ijk)
+    return scan
+
+
+def is_on_grid(label: Scan, scan: Scan) -> bool:
+    """Whether it has the scan's shape, first voxel and axis order."""
+    ours, theirs = scan.ras_from_ijk, label.ras_from_ijk
+    same_axes = label.voxels.shape == scan.voxels.shape and axes_of(theirs) == axes_of(ours)
+    return same_axes and np.allclose(theirs[:3, 3], ours[:3, 3], atol=0.01)
 
 
 def _names_by_number(label_info: Any) -> dict[int, str]:
