@@ -25,6 +25,7 @@ lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 	npx --yes --package typescript@7.1.2 tsc
 	npx --yes @biomejs/biome@2.6.12 check --error-on-warnings
 

@@ -9,8 +9,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from monai_cylindrical.bundle_support.editing import upgrade_configs
 from monai_cylindrical.bundle_support.metadata import bundle_classes, read_metadata
-from monai_cylindrical.bundle_support.packing import copy_bundle, pack, pack_untrained, upgrade_configs
+from monai_cylindrical.bundle_support.packing import copy_bundle, pack, pack_untrained
 from monai_cylindrical.classes import Classes, Names, parse_classes
 from monai_cylindrical.datasets.labelling import Labelling
 from monai_cylindrical.errors import InputError, naming
@@ -57,6 +58,11 @@ class AppFolder:
     def began_without_model(self) -> bool:
         """If so, its model has learnt from this project's labels alone."""
         return _first_model(self.bundle) is None
+
+    @property
+    def first_classes(self) -> Classes:
+        """Those of the model that it began with."""
+        return {} if self.began_without_model else _classes(self.bundle)
 
     def save_settings(self) -> None:
         """Only a change is written, so that the server starts on a full disk."""

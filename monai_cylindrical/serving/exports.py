@@ -20,7 +20,7 @@ from monai_cylindrical.serving.project import Project, ScanState
 def export_labels(project: Project, path: Path) -> None:
     """A zip of each label as it is shown, on its scan's grid: in `labels/` if it is done, else in `unfinished/`.
 
-    Its `dataset.json` names the classes, and is a data set of what the labels teach, for training elsewhere.
+    `classes.json` names the ids. `dataset.json` is a data set of what the labels teach, for training elsewhere.
     """
     if not (rows := _labelled_rows(project)):
         raise InputError("there is no label to export yet")
@@ -34,8 +34,10 @@ def export_labels(project: Project, path: Path) -> None:
         cases = [case | {"label": Path(case["label"]).relative_to(scratch).as_posix()} for case in taught["cases"]]
         for case in cases:
             archive.write(scratch / case["label"], case["label"])
-        names = {0: "background"} | project.classes | ({taught["unseen"]: IGNORE} if taught["unseen"] else {})
+        held = {label: name for label, name in project.classes.items() if any(label in ids for ids in taught["held"])}
+        names = {0: "background"} | (held or project.classes) | ({taught["unseen"]: IGNORE} if taught["unseen"] else {})
         description = {"labels": names, "modality": {0: project.modality}, "training": cases}
+        archive.writestr("classes.json", json.dumps(project.classes, indent=2) + "\n")
         archive.writestr("dataset.json", json.dumps(description, indent=2) + "\n")
 
 

@@ -53,6 +53,10 @@ class Models:
         """Those that any of the models finds."""
         return {label for path in self._paths().values() for label in _facts(path, stamp(path))[1]}
 
+    def served_ids(self) -> set[int]:
+        served = self._app.model_path
+        return set(_facts(served, stamp(served))[1]) if served.exists() and self._id(served) else set()
+
     def serve(self, path: Path) -> None:
         with self._lock:
             served = self._app.model_path

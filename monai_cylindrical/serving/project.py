@@ -220,27 +220,30 @@ class Project:
             name, "done" if is_done else "new", volumes, flags=flags, revision=state.revision if state else 0
         )
 
-    def _predict(self, opened: OpenScan) -> Prediction | None:
-        return self.predictions.predict(opened)[0] if self.has_model else None
-
     def write_cases(self, folder: Path) -> dict[str, Any]:
         """Write what each label teaches, and describe that as a training's job."""
-        cases, labelled, paths, any_unseen = [], self.labelled(), self.scans.paths(), False
+        cases, labelled, paths, states = [], self.labelled(), self.scans.paths(), self.store.states()
+        taught = {label for key in labelled if isinstance(state := states[key], State) for label in state.taught}
+        if taught <= (learnt := Models(self.app).served_ids()):
+            taught = learnt
         for name in labelled.values():
             opened, labelling = self.scans.open(name, keep=False), self.app.settings.labelling()
-            label = self.store.label(opened.key, name, opened.scan)
-            labels = taught_by(label, opened.scan, self.class_list, labelling, partial(self._predict, opened))
+            label, predict = self.store.label(opened.key, name, opened.scan), partial(self._predict, opened)
+            labels = taught_by(label, opened.scan, self.class_list, labelling, predict, taught)
             if (labels != self.not_an_organ).any():
-                write_label_map(path := folder / "training" / f"{name}.nii.gz", labels, label.grid)
-                cases.append({"image": str(paths[name]), "label": str(path)})
-                any_unseen |= self.not_an_organ in label_ids(labels)
+                write_label_map(path := folder / "training" / f"{name}.nii.gz", labels, opened.scan)
+                cases.append(({"image": str(paths[name]), "label": str(path)}, label_ids(labels)))
         known = {path: self.scans.known(path) for path in paths.values()}
         return {
-            "cases": cases,
+            "cases": [case for case, _ in cases],
+            "held": [sorted(ids & set(self.classes)) for _, ids in cases],
             "unlabelled": [str(path) for path, (key, problem) in known.items() if key not in labelled and not problem],
             "classes": self.classes,
-            "unseen": self.not_an_organ if any_unseen else None,
+            "unseen": self.not_an_organ if any(self.not_an_organ in ids for _, ids in cases) else None,
         }
+
+    def _predict(self, opened: OpenScan) -> Prediction | None:
+        return self.predictions.predict(opened)[0] if self.has_model else None
 
 
 def _row(name: str, state: State, flags: tuple[str, ...] = ()) -> ScanState:

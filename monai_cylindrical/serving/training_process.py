@@ -7,6 +7,7 @@ import shutil
 import sys
 import threading
 from collections.abc import Mapping, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,8 @@ from monai_cylindrical.bundle_support.configs import read_config
 from monai_cylindrical.bundle_support.loading import load_segmenter
 from monai_cylindrical.bundle_support.packing import copy_bundle
 from monai_cylindrical.bundle_support.training import make_trainer
-from monai_cylindrical.datasets.patients import keep_patients_together, split_patients
+from monai_cylindrical.classes import Classes
+from monai_cylindrical.datasets.patients import of_other_patients, split_patients
 from monai_cylindrical.errors import InputError, cause_of, first_line
 from monai_cylindrical.io.read import read_scan
 from monai_cylindrical.model_file.file import ModelFile
@@ -27,13 +29,26 @@ from monai_cylindrical.serving.training import OUTCOME_FILE, PROGRESS_FILE, TRAI
 from monai_cylindrical.training.trainer import PoleTrainer, RunEvents
 
 DEFAULT_SECONDS = 15
+_MOST_UNLABELLED = 50  # so that starting does not read all of a large cohort
 # A model that has learnt from these labels alone has nothing older to be careful of.
 _OWN_MODEL_RECIPE = {"learning_rate": 0.006, "keep": 1}
 
 
 def train(app: AppFolder, job: Mapping[str, Any], folder: Path, stopping: threading.Event) -> dict[str, Any]:
-    """Whether the model in the folder is to be served, and the words for how it went."""
-    trainer = _trainer(app, job, folder)
+    """Whether the model in the folder is to be served, and the words for how it went.
+
+    It fine-tunes the served model if that has all classes that the labels hold. Otherwise it learns just those.
+    """
+    names = {int(label): name for label, name in job["classes"].items()}
+    held = {label for ids in job["held"] for label in ids}
+    served = ModelFile.read(app.model_path) if app.model_path.exists() else None
+    start = under_present_names(served, app.class_list) if served and job["options"]["pretrained"] else None
+    fine_tunes = start is not None and held <= set(start.description.classes)
+    classes = start.description.classes if start and fine_tunes else {label: names[label] for label in sorted(held)}
+    if not classes:
+        raise InputError("no label holds any of the classes: paint one first")
+    is_own = fine_tunes and classes.keys() != app.first_classes.keys()
+    trainer = _trainer(app, job, folder, classes, start, _OWN_MODEL_RECIPE if is_own else {})
 
     @trainer.on(RunEvents.ADVANCED)
     def advance() -> None:
@@ -42,50 +57,42 @@ def train(app: AppFolder, job: Mapping[str, Any], folder: Path, stopping: thread
             trainer.stop()
 
     trainer.run()
+    summary = trainer.selection.summary()
     if not trainer.selection.improved:
-        return {"served": False, "summary": f"the model in use stays: {trainer.selection.summary()}"}
-    if app.model_path.exists() and not _fine_tunes(app, job):
+        return {"served": False, "summary": f"the model in use stays: {summary}"}
+    if served and not fine_tunes:  # the trainer has then not scored the served model
         copy_bundle(candidate := folder / "candidate", source=app.bundle)
         shutil.copyfile(folder / TRAINED_MODEL, candidate / "models" / "model.pt")
         old, new = _mean_dice([load_segmenter(bundle, None) for bundle in (app.bundle, candidate)], job)
         if new < old:
             words = f"the model in use stays: on the same labels it has a Dice of {old:.3f}, and the new one {new:.3f}"
             return {"served": False, "summary": words}
-    return {"served": True, "summary": trainer.selection.summary()}
+    if left_out := [name for label, name in names.items() if label not in classes]:
+        summary += f". It does not find {', '.join(left_out)}, which no label holds: paint that, or mark a scan as done"
+    return {"served": True, "summary": summary}
 
 
-def _fine_tunes(app: AppFolder, job: Mapping[str, Any]) -> bool:
-    """Only then does the trainer score the model that it starts from."""
-    if not job["options"]["pretrained"] or not app.model_path.exists():
-        return False
-    return set(ModelFile.read(app.model_path).description.classes) == set(map(int, job["classes"]))
-
-
-def _mean_dice(models: Sequence[Segmenter], job: Mapping[str, Any]) -> list[float]:
-    """Each model's, over the classes that each label holds, on the voxels that somebody looked at."""
-    scores = []
-    for case in job["cases"]:
-        scan, truth = read_scan(case["image"], models[0].modality), read_scan(case["label"], None).voxels
-        seen = truth != job["unseen"]
-        found, truth = [model.predict(scan).labels[seen] for model in models], truth[seen]
-        for label in np.unique(truth[truth != 0]):
-            own = truth == label
-            scores.append([2 * np.sum(each[own] == label) / (own.sum() + np.sum(each == label)) for each in found])
-    return np.mean(scores, axis=0).tolist()
-
-
-def _trainer(app: AppFolder, job: Mapping[str, Any], folder: Path) -> PoleTrainer:
+def _trainer(
+    app: AppFolder,
+    job: Mapping[str, Any],
+    folder: Path,
+    classes: Classes,
+    start: ModelFile | None,
+    recipe: Mapping[str, Any],
+) -> PoleTrainer:
     """By the bundle's own `train.yaml`, where the request leaves something open."""
     options, cases = Options(**job["options"]), job["cases"]
     # Rounded down, since one scan in two or three is too much of the labels to set aside.
     train, val = split_patients(cases, int(options.val_split * len(cases) + 1e-9) / len(cases))
-    _, more = keep_patients_together(val, [{"image": path} for path in job["unlabelled"] if options.use_unlabelled])
-    start = None
-    if options.pretrained and app.model_path.exists():
-        under_present_names(ModelFile.read(app.model_path), app.class_list).save(start := folder / "start.pt")
+    in_training = {label for case, ids in zip(cases, job["held"], strict=True) if case in train for label in ids}
+    if not all(in_training.issuperset(ids) for ids in job["held"]):
+        train, val = cases, []
+    more = of_other_patients([{"image": path} for path in job["unlabelled"] if options.use_unlabelled], val)
+    if start:
+        start.save(folder / "start.pt")
     config = read_config([app.bundle / "configs" / "train.yaml"])
-    if _fine_tunes(app, job) and app.began_without_model and isinstance(config["recipe"], dict):
-        config["recipe"] = _OWN_MODEL_RECIPE | config["recipe"]
+    if isinstance(config["recipe"], dict):
+        config["recipe"] = {**recipe, **config["recipe"]}
     if options.seconds or options.max_epochs:
         config["minutes"], config["epochs"] = options.seconds / 60 or None, options.max_epochs or None
     elif not config["minutes"] and not config["epochs"]:
@@ -96,11 +103,24 @@ def _trainer(app: AppFolder, job: Mapping[str, Any], folder: Path) -> PoleTraine
         bundle=app.bundle,
         config=config,
         val_dir=val,
-        classes={int(label): name for label, name in job["classes"].items()},
-        unlabelled_dir=[case["image"] for case in more] or None,
+        classes=classes,
+        unlabelled_dir=[case["image"] for case in islice(more, _MOST_UNLABELLED)] or None,
         labelling={"ignore": job["unseen"], "labelled_slices_only": False, "empty_labels": "background"},
-        start_from=start,
+        start_from=folder / "start.pt" if start else None,
     )
+
+
+def _mean_dice(models: Sequence[Segmenter], job: Mapping[str, Any]) -> list[float]:
+    """Each model's, over the classes that each label holds, on the voxels that somebody looked at."""
+    scores = []
+    for case, held in zip(job["cases"], job["held"], strict=True):
+        scan, truth = read_scan(case["image"], models[0].modality), read_scan(case["label"], None).voxels
+        seen = truth != job["unseen"]
+        found, truth = [model.predict(scan).labels[seen] for model in models], truth[seen]
+        for label in held:
+            own = truth == label
+            scores.append([2 * np.sum(each[own] == label) / (own.sum() + np.sum(each == label)) for each in found])
+    return np.mean(scores, axis=0).tolist()
 
 
 def _main(app: Path, folder: Path) -> None:

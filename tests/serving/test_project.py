@@ -118,7 +118,7 @@ def test_exports_hold_what_is_shown(project, tmp_path):
     export_labels(project, tmp_path / "labels.zip")
     with zipfile.ZipFile(tmp_path / "labels.zip") as archive:
         assert archive.namelist()[:2] == ["labels/a.nii.gz", "unfinished/b.nii.gz"]
-        assert json.loads(archive.read("dataset.json"))["labels"]["1"] == "=left kidney"
+        assert json.loads(archive.read("classes.json"))["1"] == "=left kidney"
         image = nib.load(archive.extract("labels/a.nii.gz", tmp_path))
     assert np.array_equal(image.dataobj, BLOCKS) and np.array_equal(image.affine, SCAN.ras_from_ijk)
     export_table(project, tmp_path / "table.csv")

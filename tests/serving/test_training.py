@@ -35,17 +35,19 @@ def test_painted_slices_teach_a_model_and_an_added_class_and_one_can_go_back(tmp
             training.start()
         set_entries(project.app.bundle / "configs/train.yaml", {"recipe": RECIPE})
         paint(1, truth == 2)
+        project.add_class("left kidney")
         training.start(Options(max_epochs=30))
         with pytest.raises(InputError, match="running already"):
             training.start()
         assert training.wait()["served"], training.status()
+        assert "does not find left kidney, which no label holds" in training.status()["summary"]
         first = project.segment("phantom0").model.copy()
         assert dice(first == 1, truth == 2) > 0.7
         (model,) = training.models()
         assert model["scored_on"] == "the painted parts of 1 training scan"
 
         project.rename_class(1, "right kidney")
-        paint(project.add_class("left kidney"), truth == 1)
+        paint(2, truth == 1)
         training.start(Options(max_epochs=30, use_unlabelled=False))
         assert training.wait()["served"], training.status()
         second = project.segment("phantom0").model

@@ -65,6 +65,11 @@ class State:
         """Whether a person has done more than look at the model's result."""
         return bool(self.done or self.painted or self.slices or self.clicks)
 
+    @property
+    def taught(self) -> set[int]:
+        """The classes of which the person vouches for some voxels."""
+        return set(self.voxels) & (set(self.voxels) if self.done else {*self.painted, *(c[0] for c in self.clicks)})
+
     def plain(self) -> dict[str, Any]:
         return {"format": FORMAT, **asdict(self)}
 

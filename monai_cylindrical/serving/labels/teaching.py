@@ -1,6 +1,6 @@
 """What a label teaches: all that a person vouches for, and nothing else."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 import numpy as np
 from scipy.ndimage import maximum_filter
@@ -17,12 +17,17 @@ _RIM_MM = 8  # around the painted organs, where one that nobody had in mind is u
 
 
 def taught_by(
-    label: Label, scan: Scan, classes: ClassList, labelling: Labelling | None, predict: Callable[[], Prediction | None]
+    label: Label,
+    scan: Scan,
+    classes: ClassList,
+    labelling: Labelling | None,
+    predict: Callable[[], Prediction | None],
+    trained: Collection[int] | None = None,
 ) -> np.ndarray:
     """Class ids, 0 for the background, and the id `classes.not_an_organ` where nobody looked.
 
     A slice that is painted for one class may hold another, and a label may be older than a class. Where the model
-    finds such a class, which is what `predict` is for, nothing is taught.
+    finds such a class, which is what `predict` is for, nothing is taught, unless it is not to be `trained`.
     """
     with label.lock:
         state, shown, person = label.state, label.shown(), label.person.copy(order="F")
@@ -43,7 +48,7 @@ def taught_by(
             plane[seen == 0] = 0
         np.copyto(taught, shown, where=vouched & (person != (classes.ignore or -1)))
         unsaid = {each for own in by_slice.values() for each in classes.classes if each not in own}
-    if unsaid:
+    if unsaid := unsaid & set(trained or unsaid):
         found, learnt = (result.labels, set(result.classes)) if (result := predict()) else (np.zeros_like(shown), set())
         doubtful = np.isin(found, list(unsaid), kind="table")
         for (axis, index), own in by_slice.items():
