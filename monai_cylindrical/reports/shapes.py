@@ -51,11 +51,7 @@ def diameters_mm(mask: np.ndarray, ras_from_ijk: np.ndarray) -> tuple[float, flo
     points_ijk = points_ijk[np.argsort(points_ijk[:, across], kind="stable")]
     slices = np.split(points_ijk[:, in_plane], np.flatnonzero(np.diff(points_ijk[:, across])) + 1)
     axes_mm = ras_from_ijk[:3, :3]
-    step_mm, axial_mm = np.abs(axes_mm[:, in_plane]), 0.0
-    for points in sorted(slices, key=len, reverse=True):
-        if np.linalg.norm(step_mm @ np.ptp(points, axis=0)) > axial_mm:  # or else its whole box is too small
-            axial_mm = max(axial_mm, _span_mm(points, axes_mm[:, in_plane]))
-    return _span_mm(outermost_ijk(mask), axes_mm), axial_mm
+    return _span_mm(outermost_ijk(mask), axes_mm), max(_span_mm(points, axes_mm[:, in_plane]) for points in slices)
 
 
 def _span_mm(indices: np.ndarray, axes_mm: np.ndarray) -> float:
