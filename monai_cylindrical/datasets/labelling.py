@@ -2,12 +2,14 @@
 
 import math
 from dataclasses import asdict, dataclass
+from statistics import fmean
 from typing import Annotated, Any
 
 import numpy as np
 from scipy import ndimage
 
 from monai_cylindrical.classes import UNLABELLED, Classes
+from monai_cylindrical.datasets.outlines import runs_of_slices, unlabel_overlooked
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.scan import Scan, bounding_box
 from monai_cylindrical.settings import Settings, check_flag, one_of, whole
@@ -61,7 +63,7 @@ class Labelling(Settings):
     def channels(self, labels: np.ndarray, classes: Classes, scan: Scan | None = None) -> np.ndarray:
         """0 for the background, 1 onwards for the classes in their order, and `UNLABELLED`.
 
-        A few painted slices are recognised only if their `scan` is given.
+        Only with their `scan` are a few painted slices recognised, and classes that were painted on different ones.
         """
         table = np.full(256, UNLABELLED, np.uint8)
         table[[self.scribbled_background or 0, *classes]] = np.arange(len(classes) + 1)
@@ -71,6 +73,8 @@ class Labelling(Settings):
         if self.labelled_slices_only or (is_open and scan is not None and looks_like_slices(labels, scan)):
             annotated = _annotated_slices((labels != 0) & (labels != (self.extra_id or 0)))
             np.copyto(channels, np.where(annotated, 0, UNLABELLED).astype(np.uint8), where=labels == 0)
+        if scan is not None:
+            unlabel_overlooked(channels, scan.spacing_mm)
         return channels
 
 
@@ -88,23 +92,23 @@ def looks_like_slices(labels: np.ndarray, scan: Scan) -> bool:
             blunt = np.zeros_like(own)
             for axis in range(3):
                 planes, spacing_mm = np.moveaxis(own, axis, 0), np.roll(scan.spacing_mm, -axis)
-                for (run,) in ndimage.find_objects(ndimage.label(_hold_an_area(planes))[0]):
+                for run in runs_of_slices(planes):
                     if _ends_bluntly(planes, np.moveaxis(values, axis, 0), run, spacing_mm):
                         np.moveaxis(blunt, axis, 0)[run] = True
-            verdicts.append(2 * np.count_nonzero(own & blunt) > np.count_nonzero(own))
+            verdicts.append(bool(2 * np.count_nonzero(own & blunt) > np.count_nonzero(own)))
     return any(verdicts) and 2 * sum(verdicts) >= len(verdicts)
 
 
-def _ends_bluntly(planes: np.ndarray, values: np.ndarray, run: slice, spacing_mm: np.ndarray) -> bool:
+def _ends_bluntly(planes: np.ndarray, values: np.ndarray, run: range, spacing_mm: np.ndarray) -> bool:
     if run.start == 0 or run.stop == len(planes):
         return False
     ends = [(run.start, run.start - 1), (run.stop - 1, run.stop)]
     pixels = min(np.bincount(ndimage.label(planes[end])[0].ravel())[1:].max() for end, _ in ends)
     width_mm = 2 * math.sqrt(pixels * spacing_mm[1:].prod() / math.pi)
-    thickness = (run.stop - run.start) * spacing_mm[0] / width_mm
+    thickness = len(run) * spacing_mm[0] / width_mm
     if thickness < _FLAT and width_mm > _NARROWEST_FLAT_MM:
         return True
-    return thickness < _STUBBY and all(_goes_on(planes[end], values[end], values[beyond]) for end, beyond in ends)
+    return all(thickness < _STUBBY and _goes_on(planes[end], values[end], values[beyond]) for end, beyond in ends)
 
 
 def _goes_on(outline: np.ndarray, values: np.ndarray, beyond: np.ndarray) -> bool:
@@ -114,23 +118,16 @@ def _goes_on(outline: np.ndarray, values: np.ndarray, beyond: np.ndarray) -> boo
     return bool(around.any() and abs(np.median(beyond[outline]) - inside) < abs(values[around].mean() - inside) / 4)
 
 
-def _hold_an_area(planes: np.ndarray) -> np.ndarray:
-    """For each plane of a mask. One that merely crosses a painted slice holds a line."""
-    pairs = planes[:, 1:] & planes[:, :-1]
-    return (pairs[:, :, 1:] & pairs[:, :, :-1]).any(axis=(1, 2))
-
-
 def _annotated_slices(drawn: np.ndarray) -> np.ndarray:
     """A mask that broadcasts to `drawn`. They were drawn along the axes on which they lie in the shortest runs."""
     annotated = np.zeros((1, 1, 1), bool)
     if (box := bounding_box(drawn)) is None:
         return annotated
-    held, run_lengths = [np.zeros(count, bool) for count in drawn.shape], []
-    for axis, own in enumerate(held):
-        own[box[axis]] = _hold_an_area(np.moveaxis(drawn[box], axis, 0))
-        runs = np.count_nonzero(np.diff(own, prepend=False) & own)
-        run_lengths.append(own.sum() / runs if runs else math.inf)
-    for axis, own in enumerate(held):
-        if run_lengths[axis] == min(run_lengths):
-            annotated = annotated | np.moveaxis(own[:, None, None], 0, axis)
+    runs = [runs_of_slices(np.moveaxis(drawn[box], axis, 0)) for axis in range(3)]
+    lengths = [fmean(map(len, own)) if own else math.inf for own in runs]
+    for axis, own in enumerate(runs):
+        if lengths[axis] == min(lengths):
+            held = np.zeros((drawn.shape[axis], 1, 1), bool)
+            held[[box[axis].start + index for run in own for index in run]] = True
+            annotated = annotated | np.moveaxis(held, 0, axis)
     return annotated

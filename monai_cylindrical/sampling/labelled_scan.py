@@ -61,6 +61,10 @@ class LabelledScan:
         """Another scan, to be augmented just as this one is."""
         return self.of(prepared, channels, self.block, reach_ijk=self._reach_ijk).augmented_like(self)
 
+    def with_labels(self, labels: torch.Tensor) -> "LabelledScan":
+        """The same scan, with other labels on its working grid."""
+        return LabelledScan(self.prepared, labels, self.block, reach_ijk=self._reach_ijk).augmented_like(self)
+
     def augmented_like(self, other: "LabelledScan") -> "LabelledScan":
         self.mirrored, self.may_have_lesion = other.mirrored, other.may_have_lesion
         return self

@@ -27,11 +27,13 @@ from monai_cylindrical.settings import overridden
 from monai_cylindrical.training.batches import PoleBatches
 from monai_cylindrical.training.budget import Budget
 from monai_cylindrical.training.data import Scans, TrainingScan, load_scans, window_for
+from monai_cylindrical.training.few_slices import fill_in
 from monai_cylindrical.training.loss import PoleLoss
 from monai_cylindrical.training.mirroring import look_mirrored, mirror_pairs
 from monai_cylindrical.training.odds import derive_odds
 from monai_cylindrical.training.pipeline import ScanSteps, TrainingSteps
 from monai_cylindrical.training.plan import Plan
+from monai_cylindrical.training.rehearsal import Rehearsal
 from monai_cylindrical.training.requirements import (
     RECORD_KEY,
     OwnParts,
@@ -45,7 +47,7 @@ from monai_cylindrical.training.split import split_of
 from monai_cylindrical.training.starting import inherit
 from monai_cylindrical.training.survey import derive_cleanup, derive_search, lesion_hosts
 from monai_cylindrical.training.trainer import PoleTrainer
-from monai_cylindrical.training.unlabelled import model_labelled
+from monai_cylindrical.training.unlabelled import LABELLING, MODEL_LABELLED, model_labelled
 from monai_cylindrical.transforms.chains import (
     PatchTransform,
     changing_the_image,
@@ -102,12 +104,26 @@ def assemble(
         # Each process, and each resumed part of a run, draws other examples.
         stream = hash((plan.seed, plan.ranks.rank, plan.folder.resumed["steps"] if plan.folder.resumed else 0)) % 2**32
         train.seed(stream)
+        keep = _weight_of_labels(plan, len(scans.training))
+        # A model that is being corrected knows more of an organ's shape than a few outlines tell.
+        fill_in(scans.training, plan.classes, plan.recipe.fill_in if keep == 1 else bool(plan.recipe.fill_in))
         _follow_labels(plan, model, scans.training, train.poles, block)
-        batches = PoleBatches(scans.training, train, plan.recipe.batch, Random(stream, plan.device))
         names = ", ".join(f"{label}: {name}" for label, name in plan.classes.items())
         logger.info("training on %d scans for %s", len(scans.training), names)
-        selection = _selection(plan, model, scans)
-        label_more = partial(model_labelled, plan.unlabelled, model, validate, scans.training[0].labelled)
+        sparse = any(scan.labelled.sparse for scan in scans.training)
+        selection = Selection(
+            model, scans.held_out, scans.trained_on, plan.recipe, sparse=sparse, fine_tuning=plan.fine_tuning
+        )
+        drawing, label_more = (scans.training, train, plan.recipe.batch, Random(stream, plan.device)), None
+        unlabelled = partial(model_labelled, plan.unlabelled, validate, scans.training[0].labelled)
+        batches: PoleBatches
+        if plan.start and keep < 1:
+            batches = rehearsal = Rehearsal(*drawing, model, plan.start, keep, loss)
+            loss = rehearsal.loss
+            if plan.unlabelled:
+                batches.add(unlabelled(rehearsal.earlier, budget.deadline_in(LABELLING)), MODEL_LABELLED)
+        else:
+            batches, label_more = PoleBatches(*drawing), partial(unlabelled, model) if plan.unlabelled else None
         engine_options.update(optimizer=optimizer, train_handlers=handlers, loss_function=loss)
         return PoleTrainer(
             plan,
@@ -115,7 +131,7 @@ def assemble(
             batches,
             selection,
             budget,
-            label_more if plan.unlabelled else None,
+            label_more,
             **engine_options,
         )
 
@@ -271,10 +287,6 @@ def _follow_labels(
     model.description = replace(described, search=overridden(search, recipe.search, "search"), cleanup=cleanup)
 
 
-def _selection(plan: Plan, model: Model, scans: Scans) -> Selection:
-    anchor = None
-    if plan.start and plan.fine_tuning:
-        # Weights that fit a few new scans wholly have forgotten the old ones, so each side counts by its scans.
-        anchor = plan.start, plan.recipe.keep or len(scans.training) / (len(scans.training) + _scans_behind(plan))
-    sparse = any(scan.labelled.sparse for scan in scans.training)
-    return Selection(model, scans.held_out, scans.trained_on, plan.recipe, sparse=sparse, anchor=anchor)
+def _weight_of_labels(plan: Plan, scans: int) -> float:
+    """Against the answers of a model that is fine-tuned. Each side counts by the scans behind it."""
+    return plan.recipe.keep or scans / (scans + _scans_behind(plan)) if plan.fine_tuning else 1

@@ -3,16 +3,18 @@
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from threading import Lock
 from typing import Any
 
 import numpy as np
+from nibabel.affines import voxel_sizes
 
 from monai_cylindrical.classes import UNLABELLED
 from monai_cylindrical.datasets.labels import Case, case_name, read_case
 from monai_cylindrical.datasets.loading import load_cases
+from monai_cylindrical.datasets.outlines import Outlines, find_outlines
 from monai_cylindrical.datasets.sources import Sources
 from monai_cylindrical.errors import InputError, naming
 from monai_cylindrical.sampling.labelled_scan import LabelledScan
@@ -33,11 +35,13 @@ class TrainingScan:
     Attributes:
         built: the case after the pyramid's step.
         loaded: the case before the first random step, if there is one before the pyramid.
+        outlines: by channel, if a few slices are painted.
     """
 
     built: Data
     pieces: dict[int, Pieces]
     loaded: Data | None = None
+    outlines: dict[int, list[Outlines]] = field(default_factory=dict)
 
     @property
     def labelled(self) -> LabelledScan:
@@ -107,6 +111,9 @@ def load_scans(
             # Random steps wait until the scans are in order again, so that a seed repeats them.
             built = validate.build(load_case(validate, *read)) if train.afresh else train.build(loaded)
             ready = TrainingScan(built, find_pieces(built["label"]), loaded if train.afresh else None)
+            if not train.afresh:  # a random step would move the scan away from them
+                grid = ready.labelled.prepared.grid
+                ready.outlines = find_outlines(_truth(loaded), voxel_sizes(grid.ras_from_ijk @ grid.ijk_from_scan))
             if path not in scored:
                 return ready, None
             if train.afresh:

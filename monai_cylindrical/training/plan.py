@@ -32,7 +32,7 @@ from monai_cylindrical.training.starting import same_classes
 from monai_cylindrical.training.unlabelled import find_unlabelled
 from monai_cylindrical.window import AnyWindow, ScanWindow
 
-_LEARNING_RATE, _FINE_TUNING_RATE = 0.012, 0.0002
+_LEARNING_RATE, _FINE_TUNING_RATE = 0.012, 0.001
 # These fields of the recipe act only through the config, which may have been given other parts.
 _THROUGH_CONFIG = {"nest", "window", "poles", "mistakes", "augmentation", "network"}
 _THROUGH_CONFIG |= {"optimizer", "learning_rate", "weight_decay"}

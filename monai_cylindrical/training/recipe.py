@@ -44,8 +44,10 @@ class Recipe(Settings):
         mirror: by default, only if each class has a twin on the other side, by name and by its labels.
         mistakes: the share of poles that are drawn near earlier plain mistakes.
         batch: poles in a step, for each process.
-        learning_rate: by default 0.012, and 0.0002 to fine-tune a model on its own classes.
-        keep: the share of a fine-tuning's change that is kept. By default the new scans' share of all behind the model.
+        learning_rate: by default 0.012, and 0.001 to fine-tune a model on its own classes.
+        keep: in fine-tuning, the weight of the labels against the model's earlier answers, on views that stand in for
+            other patients. By default the new scans' share of all behind the model. With 1, nothing is rehearsed.
+        fill_in: label what lies between and beyond painted slices. By default unless a class comes in many pieces.
         optimizer: from the network, the learning rate and the weight decay.
         schedule: the share of the learning rate, from the share of the budget that is spent.
         epoch_steps: None for one pass over the poles in the pools.
@@ -67,6 +69,7 @@ class Recipe(Settings):
     batch: Annotated[int, whole(2, 2**16)] = 1024
     learning_rate: Annotated[float | None, between(0, 10)] = None
     keep: Annotated[float | None, between(0.001, 1)] = None
+    fill_in: Annotated[bool | None, check_flag] = None
     weight_decay: Annotated[float, between(0, 10)] = 0.2
     optimizer: Annotated[Callable[[nn.Module, float, float], Optimizer], check_callable] = MuonAndAdamW
     schedule: Annotated[Callable[[float], float], check_callable] = warm_up_and_decay

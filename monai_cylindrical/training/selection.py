@@ -6,13 +6,10 @@ from dataclasses import replace
 from statistics import fmean, median
 from typing import Any
 
-import torch
-
 from monai_cylindrical.classes import UNLABELLED
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.model import Model
 from monai_cylindrical.model_file.description import Description
-from monai_cylindrical.model_file.file import ModelFile
 from monai_cylindrical.segmentation.cleanup import Cleanup
 from monai_cylindrical.training.data import ScoredScan
 from monai_cylindrical.training.pole_validation import PoleEvaluator
@@ -34,8 +31,7 @@ class Selection:
         held_out: scans that it is not trained on. The model's record gives their score.
         trained_on: scans that also have a say: those just corrected, or the only ones with an organ.
         sparse: the training labels are.
-        anchor: the model that is being fine-tuned, which is the first best, and how much of the way from its
-            weights to the trained ones is scored and kept.
+        fine_tuning: the model as it begins is the first best, and `trained_on` have a say beside `held_out`.
 
     Attributes:
         best: the content of the best model's file. None until a model has been scored.
@@ -50,13 +46,13 @@ class Selection:
         recipe: Recipe,
         *,
         sparse: bool = False,
-        anchor: tuple[ModelFile, float] | None = None,
+        fine_tuning: bool = False,
     ) -> None:
         held_out = held_out if any(map(_shows_an_organ, held_out)) else []
-        scans = [*held_out, *(trained_on if anchor or not held_out else [])]
+        scans = [*held_out, *(trained_on if fine_tuning or not held_out else [])]
         if not any(map(_shows_an_organ, scans)):
             raise InputError("no label that could be scored holds any of the classes")
-        self._model, self._held_out, self._sparse, self._anchor = model, len(held_out), sparse, anchor
+        self._model, self._held_out, self._sparse, self._fine_tuning = model, len(held_out), sparse, fine_tuning
         self._painted_only = any(scan.truth.max() == UNLABELLED for scan in held_out or scans)
         poles = recipe.validation_poles
         self._evaluator = PoleEvaluator(model, scans, poles) if poles else ScanEvaluator(model, scans)
@@ -64,12 +60,12 @@ class Selection:
         self._every, self._patience = recipe.validate_every or _EPOCHS_A_SCAN * max(len(scans), 2), recipe.patience
         self.seconds = (_SECONDS_A_SCAN + _SECONDS_A_CLASS * len(model.classes)) * len(scans)
         given = isinstance(recipe.cleanup, Cleanup) or "doubt_limit" in (recipe.cleanup or {})
-        self._calibrates = not (given or anchor)
+        self._calibrates = not (given or fine_tuning)
         self.best: dict[str, Any] | None = None
         self._best_score, self._least_held_out, self._misses = -1.0, 0.0, 0
 
     def begin(self) -> None:
-        if self._anchor and self.best is None:
+        if self._fine_tuning and self.best is None:
             figures, _ = self.consider({"steps": 0, "seconds": 0.0})
             self._least_held_out = figures[TITLES[self._key]] - _MOST_LOSS if self._held_out else 0.0
 
@@ -87,20 +83,6 @@ class Selection:
 
     def consider(self, standing: dict[str, Any]) -> tuple[dict[str, float], bool]:
         """The figures to log, the overall one first, and whether this is the best model so far."""
-        if self._anchor is None:
-            return self._consider(standing)
-        start, share = self._anchor
-        trained = [weights.detach().clone() for weights in self._model.parameters()]
-        with torch.no_grad():
-            try:
-                for name, weights in self._model.named_parameters():
-                    weights.lerp_(start.weights[name].to(weights.device), 1 - share)
-                return self._consider(standing)
-            finally:
-                for weights, own in zip(self._model.parameters(), trained, strict=True):
-                    weights.copy_(own)
-
-    def _consider(self, standing: dict[str, Any]) -> tuple[dict[str, float], bool]:
         started = time.monotonic()
         scores, description = self._score()
         self.seconds = time.monotonic() - started

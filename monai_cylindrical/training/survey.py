@@ -22,7 +22,7 @@ from monai_cylindrical.window import Window
 _MARGIN_HU = 50
 _HIGHEST_FLOOR = 0.15  # -65 HU in the usual window
 _NESTED = 0.25  # a class lies in another if this share of its surface touches that one
-_LESION = re.compile(r"tumou?r|cyst|lesion|mass\b|cancer|oma\b|metasta|nodule|abscess", re.IGNORECASE)
+LESION = re.compile(r"tumou?r|cyst|lesion|mass\b|cancer|oma\b|metasta|nodule|abscess", re.IGNORECASE)
 _SURE = 0.8  # a cell of which the network is this sure gains nothing from more poles
 _WHOLE = 0.9  # a class is in one piece if its largest has this share: labels have specks too
 _COMPACT = 0.35  # in BTCV a kidney, liver or spleen has about 0.5, a stomach 0.3, a pancreas 0.1 and the aorta 0.03
@@ -158,7 +158,7 @@ def lesion_hosts(scans: Sequence[dict[int, Pieces]], classes: Classes) -> list[i
 
     A class that lies in or against an organ, such as a tumour or the gallbladder, may be just what a cyst looks like.
     """
-    if any(_LESION.search(name) for name in classes.values()):
+    if any(LESION.search(name) for name in classes.values()):
         return []
     seen = {channel: [scan[channel] for scan in scans if channel in scan] for channel in range(1, len(classes) + 1)}
     nested = {

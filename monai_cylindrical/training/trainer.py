@@ -27,13 +27,11 @@ from monai_cylindrical.training.data import TrainingScan
 from monai_cylindrical.training.plan import Plan
 from monai_cylindrical.training.selection import Selection
 from monai_cylindrical.training.subnormals import STEPS_BETWEEN_SWEEPS, sweep
-from monai_cylindrical.training.unlabelled import FIRST_ROUND
+from monai_cylindrical.training.unlabelled import FIRST_ROUND, LABELLING, MODEL_LABELLED
 
 logger = logging.getLogger(__name__)
 
 _CHECKPOINT_SECONDS = 15
-_LABELLING = 0.2  # the most of the budget that labelling more scans may take
-_MODEL_LABELLED = 0.6  # their share of the examples
 
 
 class NotTrainedError(InputError):
@@ -168,7 +166,7 @@ class PoleTrainer(SupervisedTrainer):
     def _begin_second_round(self, label_more: Callable[[float], list[TrainingScan]]) -> None:
         if self._leads:
             self._validate()
-        self.batches.add(label_more(self.budget.deadline_in(_LABELLING)), _MODEL_LABELLED)
+        self.batches.add(label_more(self.budget.deadline_in(LABELLING)), MODEL_LABELLED)
         self._label_more = None
 
     def _after_step(self) -> None:

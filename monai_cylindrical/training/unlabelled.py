@@ -2,18 +2,21 @@
 
 import logging
 import random
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
 from monai_cylindrical.batch.plan import find_inputs
-from monai_cylindrical.datasets.patients import keep_patients_together
+from monai_cylindrical.datasets.labels import renumber
+from monai_cylindrical.datasets.patients import of_other_patients
 from monai_cylindrical.datasets.sources import Sources
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.io.read import read_scan
 from monai_cylindrical.model import Model
 from monai_cylindrical.sampling.labelled_scan import LabelledScan
+from monai_cylindrical.segmentation.prepared import PreparedScan
 from monai_cylindrical.training import budget
 from monai_cylindrical.training.data import TrainingScan, load_case
 from monai_cylindrical.training.pipeline import ScanSteps
@@ -23,10 +26,13 @@ logger = logging.getLogger(__name__)
 FIRST_ROUND = 0.35
 """The share of the budget that is spent on the labelled scans alone."""
 
+LABELLING, MODEL_LABELLED = 0.2, 0.6
+"""The most of the budget that labelling more scans may take, and their share of the examples."""
+
 _MOST_SCANS = 200  # bounds the memory
 
 
-def find_unlabelled(given: str | Path | Sequence[str | Path], sources: Sources, seed: int) -> list[Path]:
+def find_unlabelled(given: str | Path | Sequence[str | Path], sources: Sources, seed: int) -> Iterator[Path]:
     """In a random order, without the labelled scans and any other of a patient who validates."""
     found = find_inputs([Path(given)] if isinstance(given, str | Path) else list(map(Path, given)))
     cases = [*sources.train, *sources.val]
@@ -37,21 +43,20 @@ def find_unlabelled(given: str | Path | Sequence[str | Path], sources: Sources, 
         if isinstance(case.get(key), str | Path)
     }
     candidates = [{"image": str(path)} for path in found if path.resolve() not in known]
-    _, others = keep_patients_together(sources.val, candidates)
-    if not others:
+    others = of_other_patients(random.Random(seed).sample(candidates, len(candidates)), than=sources.val)
+    if (first := next(others, None)) is None:
         raise InputError(f"{given}: it holds no scan but those that are labelled, or are of a patient who validates")
-    return [Path(case["image"]) for case in random.Random(seed).sample(others, len(others))]
+    return (Path(case["image"]) for case in chain([first], others))
 
 
 def model_labelled(
-    paths: Sequence[Path], model: Model, steps: ScanSteps, like: LabelledScan, deadline: float
+    paths: Iterable[Path], steps: ScanSteps, like: LabelledScan, model: Model, deadline: float
 ) -> list[TrainingScan]:
     """As many of the scans as there is time for, and at least one, with the model's cleaned label maps.
 
     The cleanup is what the model learns from: it makes background of look-alikes that the network fell for.
     """
-    channels, scans = np.zeros(256, np.uint8), list[TrainingScan]()
-    channels[list(model.classes)] = range(1, len(model.classes) + 1)
+    scans: list[TrainingScan] = []
     for path in paths:
         if len(scans) == _MOST_SCANS or (scans and budget.now() > deadline):
             break
@@ -59,10 +64,16 @@ def model_labelled(
             scan = read_scan(path, model.modality)
             blank = np.zeros_like(scan.voxels, np.uint8)
             built = steps.build(load_case(steps, {"image": path}, scan, blank))
-            labelled = like.on(built["label"].prepared, channels[model.predict(built["label"].prepared).labels])
+            labelled = like.on(built["label"].prepared, predicted_channels(model, built["label"].prepared))
         except InputError as error:
             logger.warning("left out of the unlabelled scans: %s", error)
             continue
         scans.append(TrainingScan(built | {"label": labelled}, {}))
-    logger.info("the model has labelled %d of %d scans, and now trains on them too", len(scans), len(paths))
+    logger.info("the model has labelled %d scans, and now trains on them too", len(scans))
     return scans
+
+
+def predicted_channels(model: Model, prepared: PreparedScan) -> np.ndarray:
+    """The model's label map, with channels in place of its ids."""
+    channels = {label: channel for channel, label in enumerate(model.classes, start=1)}
+    return renumber(model.predict(prepared).labels, channels)

@@ -6,8 +6,9 @@ from hypothesis import strategies as st
 from monai_cylindrical.classes import UNLABELLED
 from monai_cylindrical.datasets.labelling import Labelling
 from monai_cylindrical.errors import InputError
+from monai_cylindrical.phantom import abdomen
 from monai_cylindrical.sampling.labelled_scan import thicken
-from tests.tiny import phantom, save_phantoms, worst_dice
+from tests.tiny import phantom, save_case, save_phantoms, worst_dice
 
 SLICES_ONLY = Labelling(labelled_slices_only=True)
 
@@ -75,6 +76,23 @@ def test_the_organ_between_labelled_slices_is_neither_learnt_nor_scored_as_backg
     assert model.record["validation"]["dice"] > 0.85
 
 
+def test_three_slices_of_one_scan_teach_its_whole_kidney_and_not_the_spleen_that_touches_it(trained, tmp_path):
+    scan, truth = abdomen(3, shape=(84, 66, 42), spacing_mm=(4, 4, 5))
+    save_case(tmp_path, "one", scan, (truth == 1) * np.isin(range(42), [15, 20, 25]).astype(np.uint8))
+    model = trained(tmp_path, classes="bean", epochs=30)
+    assert worst_dice(model.predict(scan).labels, truth, [1]) > 0.88 and model.record["validation"]["painted_only"]
+
+
+@pytest.mark.parametrize(
+    ("name", "fill_in", "filled"),
+    [("bean", None, True), ("bean", False, False), ("liver metastases", None, False), ("tumour", True, True)],
+)
+def test_a_class_that_is_named_like_a_lesion_is_filled_in_only_if_asked(trainer_for, tmp_path, name, fill_in, filled):
+    data = save_phantoms(tmp_path, [0], lambda scan, labels: three_slices(labels * (labels == 1), 0))
+    (scan,) = trainer_for(data, classes=name, recipe={"fill_in": fill_in}).batches.scans
+    assert scan.labelled.sparse != filled
+
+
 def test_strokes_inside_the_organs_give_no_background_and_are_refused(trainer_for, tmp_path):
     def strokes(scan, labels):
         return labels * (np.arange(labels.shape[1]) == 16)[:, None]
@@ -92,7 +110,14 @@ def test_a_validation_scan_without_any_labelled_voxel_is_refused(trainer_for, tm
 def test_a_larger_look_alike_that_no_labelled_slice_shows_does_not_push_the_organ_out(trained, tmp_path):
     # The slices are below the liver, which is as bright as a kidney and lies above the right one.
     data = save_phantoms(tmp_path, range(2), lambda scan, labels: three_slices(labels * (labels == 2) // 2, 0))
-    model = trained(data, classes="bean", labelling={"labelled_slices_only": True}, val_fraction=0, epochs=30)
+    model = trained(
+        data,
+        classes="bean",
+        labelling={"labelled_slices_only": True},
+        val_fraction=0,
+        epochs=30,
+        recipe={"fill_in": False},
+    )
     scan, truth = phantom(0)
     assert np.mean(model.predict(scan).labels[truth == 2] == 1) > 0.8
     assert not model.description.cleanup[1].largest

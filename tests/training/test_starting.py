@@ -73,16 +73,3 @@ def test_new_classes_get_a_window_of_their_own(trainer_for, tiny_model, tmp_path
     other = trainer_for(spines, classes="spine", start_from=tiny_model, recipe={"window": None})
     assert other.model.description.window.high_hu > 400
     assert trainer_for(start_from=tiny_model, recipe={"window": None}).model.description.window == Window()
-
-
-@pytest.mark.parametrize(("recipe", "share"), [({"learning_rate": None}, 1 / 4), ({}, 1 / 4), ({"keep": 0.9}, 0.9)])
-def test_fine_tuning_keeps_the_new_scans_share_of_the_change_at_any_rate(
-    trainer_for, tiny_model, tmp_path, recipe, share
-):
-    data = save_phantoms(tmp_path, [7], lambda scan, labels: ndimage.grey_dilation(labels, (3, 3, 1)))
-    trainer = trainer_for(data, start_from=tiny_model, classes=None, epochs=20, recipe=recipe)
-    trainer.run()
-    kept = Model.load(trainer.folder.model_path, "cpu")
-    assert kept.record["steps"] and kept.record["scans_behind"] == tiny_model.record["training_scans"] == 3
-    for found, first, last in zip(kept.parameters(), tiny_model.parameters(), trainer.model.parameters(), strict=True):
-        torch.testing.assert_close(found, first + share * (last - first))
