@@ -13,7 +13,13 @@ import monai.bundle
 from fire.parser import DefaultParseValue
 from monai.bundle import ConfigParser
 
-from monai_cylindrical.bundle_support.configs import RUN_IDS, describe_failure, read_config, refuse_unused
+from monai_cylindrical.bundle_support.configs import (
+    RUN_IDS,
+    describe_failure,
+    read_config,
+    refuse_unused,
+    shipped_configs,
+)
 from monai_cylindrical.errors import InputError, cause_of, exit_on_input_error, is_bug_in_own_code
 from monai_cylindrical.settings import unknown
 
@@ -78,7 +84,8 @@ class CommandLine:
             raise InputError(unknown("run id", run_ids[0], [name for name in RUN_IDS if name in config]))
         if stray := [word for word in self.words[2:] if word not in config]:
             raise InputError(f"unexpected argument {stray[0]!r}: an option takes one value, so give a folder")
-        overlaid = [name for file in self._files[1:] for name in ConfigParser.load_config_file(file)]
+        own = [file for file in self._files[1:] if file.name not in {path.name for path in shipped_configs()}]
+        overlaid = [name for file in own for name in ConfigParser.load_config_file(file)]
         refuse_unused(config, [*overlaid, *self._overrides], run_ids)
 
     @property

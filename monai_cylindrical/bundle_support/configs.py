@@ -11,6 +11,7 @@ from monai.bundle import ConfigComponent, ConfigExpression, ConfigParser, Refere
 from yaml import YAMLError
 
 from monai_cylindrical.errors import InputError, cause_of, first_line, is_bug_in_own_code, naming
+from monai_cylindrical.model_file.shipped import shipped_bundle
 
 logger = logging.getLogger(__name__)
 
@@ -62,19 +63,25 @@ def refuse_unused(config: ConfigParser, given: Iterable[str] = (), run_ids: Iter
     """Refuse a setting that nothing refers to. MONAI takes a mistyped option for a new id, and runs on the default.
 
     Args:
-        given: ids that an overlay or an option sets. Of the others, parts may lie idle, but plain values may not.
+        given: ids that an overlay or an option sets. Of the others, those of the shipped configs may lie idle.
         run_ids: the user's own, beside the bundle's.
     """
     used: set[str] = set()
     for name in (*RUN_IDS, *_READ_BY_MONAI, *run_ids):
         _collect(config, name, used)
-    values = [name for name, raw in config.get().items() if raw and not isinstance(raw, dict)]
-    plain = [name for name in values if not ConfigExpression.is_expression(config[name])]
-    for name in (ReferenceResolver.normalize_id(each).lstrip("+") for each in (*given, *plain)):
-        if config.get(name) is not None and not any(f"{each}::".startswith(f"{name}::") for each in used):
+    shipped = {name for path in shipped_configs() for name in ConfigParser.load_config_file(path)}
+    others = [name for name in config.get() if name not in shipped]
+    for name in (ReferenceResolver.normalize_id(each).lstrip("+") for each in (*given, *others)):
+        raw = config.get(name)
+        is_setting = raw is not None and not ConfigExpression.is_import_statement(raw)
+        if is_setting and not any(f"{each}::".startswith(f"{name}::") for each in used):
             meant = get_close_matches(name, used, n=1, cutoff=0.8)
             problem = f"{name} would have no effect, since nothing in this run refers to it"
             raise InputError((f"{problem}: did you mean '--{meant[0]}'?" if meant else problem).replace("::", "#"))
+
+
+def shipped_configs() -> list[Path]:
+    return list((shipped_bundle() / "configs").glob("*.yaml"))
 
 
 def entry_of(config: ConfigParser, part: Any) -> Any:

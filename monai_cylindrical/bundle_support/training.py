@@ -83,8 +83,9 @@ def make_trainer(
         train_handlers: beside the config's.
         options: those of `train`, or any other id at the top of the config. Values are never evaluated.
     """
-    own = read_config([Path(bundle or shipped_bundle()) / "configs" / "train.yaml"])
-    config = own if config is None else ConfigParser({"_meta_": {}} | deepcopy(config.get()))
+    if config is None:
+        config = read_config([Path(bundle or shipped_bundle()) / "configs" / "train.yaml"])
+    config = ConfigParser({"_meta_": {}} | deepcopy(config.get()))
     options |= {"dataset_dir": dataset_dir, "output_dir": output_dir}
     if labelling is not None:
         options |= vars(build(Labelling, labelling, "labelling"))
@@ -93,7 +94,7 @@ def make_trainer(
         if name not in config.get():
             raise InputError(unknown("option", name, list(config.get())))
         set_value(config, name, value)
-    refuse_unused(config, [*given, *(config.get().keys() - own.get().keys())])
+    refuse_unused(config, given)
     for name, value in {"bundle_root": bundle, "command_line": CommandLine(), "written_config": config}.items():
         set_value(config, name, value)
     with seeded(check_range("seed", build_part(config, "seed"), 0, 2**32, whole=True), torch.device("cpu")):

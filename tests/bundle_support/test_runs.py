@@ -13,6 +13,7 @@ import yaml
 from monai.bundle import ConfigParser
 
 from monai_cylindrical import InputError, Model
+from monai_cylindrical.bundle_support.command_line import CommandLine
 from monai_cylindrical.bundle_support.configs import build_part
 from monai_cylindrical.cli import main
 from monai_cylindrical.model_file.shipped import shipped_bundle
@@ -135,6 +136,15 @@ def test_an_overlay_may_put_objects_in_the_recipe(bundle, phantom_data):
     monai_bundle("run", "training", "--config_file", configs, *options)
     model = Model.load("out/model.pt")
     assert (model.description.nest.patch_shape, model.record["steps"]) == ((1, 6, 2), 6)
+
+
+def test_the_paper_s_overlays_may_leave_an_id_idle_but_an_option_or_an_overlay_of_one_s_own_may_not(bundle):
+    names = ("train", "paper", "paper_fcn", "paper_fcn_reduced")
+    typed = ["run", "training", "--config_file", ",".join(f"{bundle}/configs/{name}.yaml" for name in names)]
+    CommandLine(typed).check()
+    with pytest.raises(InputError, match="poles_per_slice would have no effect"):
+        CommandLine([*typed, "--poles_per_slice", "5"]).check()
+    assert "did you mean '--scan_transforms'" in refusal(bundle, "training", overlay={"scan_transform": []})
 
 
 def label_s_overrides(bundle, data):
