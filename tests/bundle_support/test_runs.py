@@ -91,7 +91,7 @@ def test_training_takes_names_and_paths_as_typed(bundle, phantom_data):
         ("inference", "--dataset_dir data --output_dir out --checkpoint text.nii.gz", "not a model file"),
         ("training", "--dataset_dir unlabelled --output_dir out", "alone.nii.gz"),
         ("evaluation", "--dataset_dir unlabelled --output_dir out", "alone.nii.gz"),
-        ("training", "--dataset_dir strange --output_dir out", "unknown label id 7"),
+        ("training", "--dataset_dir strange --output_dir out --classes a,b --epochs 1", "unknown label id 7"),
         ("evaluation", "--dataset_dir strange --output_dir out", "unknown label id 7"),
     ],
 )
