@@ -9,7 +9,7 @@ import torch
 
 from benchmarks.compare.job import Job
 from monai_cylindrical.datasets.labelling import Labelling
-from monai_cylindrical.datasets.loading import load_cases
+from monai_cylindrical.datasets.load_cases import load_cases
 from monai_cylindrical.geometry.boxes import as_box
 from monai_cylindrical.geometry.cylinder import Cylinder, Nest
 from monai_cylindrical.sampling.labelled_scan import LabelledScan

@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from monai_cylindrical.batch.edits import remeasured
+from monai_cylindrical.batch.edited_maps import remeasured
 from monai_cylindrical.batch.ledger import Ledger
 from monai_cylindrical.batch.outputs import REPORTS, failure_line
 from monai_cylindrical.batch.records import Record, is_same_path

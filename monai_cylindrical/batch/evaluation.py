@@ -12,9 +12,9 @@ from typing import Any, Literal
 from tqdm import tqdm
 
 from monai_cylindrical import __version__
+from monai_cylindrical.batch.inputs import distinct_names
 from monai_cylindrical.batch.ledger import Ledger
 from monai_cylindrical.batch.outputs import failure_line
-from monai_cylindrical.batch.plan import distinct_names
 from monai_cylindrical.batch.predictors import ModelPredictor, Predictor, StoredPredictor
 from monai_cylindrical.batch.segmenter import Segmenter
 from monai_cylindrical.datasets.labelling import Labelling

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from monai_cylindrical.batch.cohort import set_aside
-from monai_cylindrical.batch.edits import checked_as, remeasured
+from monai_cylindrical.batch.edited_maps import checked_as, remeasured
 from monai_cylindrical.batch.ledger import Ledger
 from monai_cylindrical.batch.outputs import (
     REPORTS,

@@ -5,9 +5,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from monai_cylindrical.batch.plan import distinct_names
+from monai_cylindrical.batch.inputs import distinct_names
 from monai_cylindrical.classes import Classes, parse_classes
-from monai_cylindrical.datasets.description import find_description, read_description
+from monai_cylindrical.datasets.datalist import find_description, read_description
 from monai_cylindrical.datasets.labels import Case
 from monai_cylindrical.datasets.pairing import pair
 from monai_cylindrical.errors import InputError

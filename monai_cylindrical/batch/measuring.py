@@ -9,11 +9,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from monai_cylindrical.batch.edits import ANY_ID
+from monai_cylindrical.batch.edited_maps import ANY_ID
+from monai_cylindrical.batch.inputs import find_inputs
 from monai_cylindrical.batch.job import Labeller
 from monai_cylindrical.batch.label_folders import classes_named_in, labels_by_scan
 from monai_cylindrical.batch.ledger import checksum
-from monai_cylindrical.batch.plan import find_inputs
 from monai_cylindrical.batch.records import NO_MODEL
 from monai_cylindrical.batch.review import ResultFolder
 from monai_cylindrical.batch.run import ScansFailedError, run_batch

@@ -9,7 +9,7 @@ from typing import Protocol
 
 import numpy as np
 
-from monai_cylindrical.batch.edits import ANY_ID
+from monai_cylindrical.batch.edited_maps import ANY_ID
 from monai_cylindrical.batch.label_folders import classes_named_in, labels_by_scan
 from monai_cylindrical.batch.segmenter import Segmenter, with_only
 from monai_cylindrical.classes import Classes, class_id, parse_classes, pick_classes

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from monai_cylindrical.batch.cohort import copy_file, earlier_failures, standing_records, write_reports
-from monai_cylindrical.batch.edits import read_result, remeasured
+from monai_cylindrical.batch.edited_maps import read_result, remeasured
 from monai_cylindrical.batch.ledger import Ledger, checksum
 from monai_cylindrical.batch.outputs import REPORTS, label_map_name
 from monai_cylindrical.batch.records import Record

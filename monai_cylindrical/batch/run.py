@@ -8,10 +8,10 @@ from pathlib import Path
 from tqdm import tqdm
 
 from monai_cylindrical.batch.cohort import report_on_those_set_aside, write_reports
+from monai_cylindrical.batch.inputs import distinct_names, find_inputs
 from monai_cylindrical.batch.job import Fetched, Job, Labeller
 from monai_cylindrical.batch.ledger import Ledger
 from monai_cylindrical.batch.outputs import DICOM_KINDS, REPORTS
-from monai_cylindrical.batch.plan import distinct_names, find_inputs
 from monai_cylindrical.batch.records import Record
 from monai_cylindrical.batch.segmenter import Segmenter
 from monai_cylindrical.classes import Classes, class_id

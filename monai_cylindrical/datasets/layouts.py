@@ -12,7 +12,7 @@ from pathlib import Path
 
 from monai_cylindrical.classes import Classes, name_key
 from monai_cylindrical.datasets.contents import contents
-from monai_cylindrical.datasets.description import PARTS, Description, find_description, read_description
+from monai_cylindrical.datasets.datalist import PARTS, Datalist, find_description, read_description
 from monai_cylindrical.datasets.labels import Case, case_name, is_path, names_in
 from monai_cylindrical.datasets.pairing import case_folders, dicom_cases, labels_under, pair, warn_of_lone_labels
 from monai_cylindrical.errors import InputError
@@ -98,7 +98,7 @@ def find_dataset(source: Source, called: str = "case") -> DataSet:
     if not (path := Path(source)).exists():
         raise InputError(f"{path}: no such file or folder")
     listing = find_description(path) if path.is_dir() else path
-    described = read_description(listing) if listing else Description()
+    described = read_description(listing) if listing else Datalist()
     root = path if path.is_dir() else None if any(described.parts.values()) else path.parent
     parts = _combine(root, described.parts, listing) if root else described.parts
     training, validation = parts["training"], parts["validation"]

@@ -12,7 +12,7 @@ from pydicom.uid import RTStructureSetStorage, SegmentationStorage
 
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.io.appearance import one_line
-from monai_cylindrical.io.dicom.files import parsing, read_header, sop_class
+from monai_cylindrical.io.dicom.headers import parsing, read_header, sop_class
 from monai_cylindrical.io.dicom.painting import paint
 from monai_cylindrical.io.dicom.rtstruct_reader import rt_structures
 from monai_cylindrical.io.dicom.seg_reader import segments

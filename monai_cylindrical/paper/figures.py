@@ -14,7 +14,7 @@ from monai_cylindrical.datasets.labelling import Labelling
 from monai_cylindrical.errors import exit_on_input_error
 from monai_cylindrical.geometry.cylinder import algorithm_1
 from monai_cylindrical.geometry.sampling import Sampler
-from monai_cylindrical.paper.shapes import NAMES, shapes
+from monai_cylindrical.paper.solids import NAMES, shapes
 from monai_cylindrical.phantom import CLASSES, abdomen
 from monai_cylindrical.scan import Scan
 from monai_cylindrical.segmentation.prepared import PreparedScan

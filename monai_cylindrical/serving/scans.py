@@ -8,8 +8,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from monai_cylindrical.batch.inputs import distinct_names
 from monai_cylindrical.batch.ledger import is_output
-from monai_cylindrical.batch.plan import distinct_names
 from monai_cylindrical.datasets.contents import fingerprint
 from monai_cylindrical.errors import InputError, naming
 from monai_cylindrical.io.discover import find_scans, on_disk, scan_name, scans_under, source_files, why_no_scan

@@ -13,7 +13,7 @@ from nibabel.affines import voxel_sizes
 
 from monai_cylindrical.classes import UNLABELLED
 from monai_cylindrical.datasets.labels import Case, case_name, read_case
-from monai_cylindrical.datasets.loading import load_cases
+from monai_cylindrical.datasets.load_cases import load_cases
 from monai_cylindrical.datasets.outlines import Outlines, find_outlines
 from monai_cylindrical.datasets.sources import Sources
 from monai_cylindrical.errors import InputError, naming

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from monai_cylindrical.batch.plan import find_inputs
+from monai_cylindrical.batch.inputs import find_inputs
 from monai_cylindrical.datasets.labels import renumber
 from monai_cylindrical.datasets.patients import of_other_patients
 from monai_cylindrical.datasets.sources import Sources

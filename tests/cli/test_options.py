@@ -21,7 +21,7 @@ PRINTED_BY = {
     "batch/measuring.py": ["measure"],
     "batch/predictors.py": ["evaluate", "evaluation"],
     "batch/": ["segment", "inference", "measure"],
-    "bundle_support/runs.py": ["inference", "evaluation"],
+    "bundle_support/batch_runs.py": ["inference", "evaluation"],
     "datasets/labels.py": ["train", "training", "compare", "evaluate", "evaluation"],
     "datasets/": ["train", "training", "compare"],
     "paper/": ["compare"],

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from monai_cylindrical.datasets.layouts import find_dataset
-from monai_cylindrical.datasets.loading import load_cases
+from monai_cylindrical.datasets.load_cases import load_cases
 from monai_cylindrical.datasets.patients import (
     group_patients,
     keep_patients_together,

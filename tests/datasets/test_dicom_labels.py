@@ -10,7 +10,7 @@ import pytest
 from monai_cylindrical import InputError, evaluate, segment
 from monai_cylindrical.datasets.labels import read_case
 from monai_cylindrical.datasets.layouts import find_dataset
-from monai_cylindrical.datasets.loading import load_cases
+from monai_cylindrical.datasets.load_cases import load_cases
 from monai_cylindrical.datasets.sources import Sources
 from monai_cylindrical.io.dicom.seg_writer import write_dicom_seg
 from monai_cylindrical.io.dicom.study import dataset

@@ -6,7 +6,7 @@ import nibabel as nib
 import numpy as np
 import pytest
 
-from monai_cylindrical.datasets.loading import load_cases
+from monai_cylindrical.datasets.load_cases import load_cases
 from monai_cylindrical.datasets.sources import Sources
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.phantom import CLASSES

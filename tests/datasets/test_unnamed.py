@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from monai_cylindrical.datasets.labelling import Labelling
-from monai_cylindrical.datasets.loading import load_cases
+from monai_cylindrical.datasets.load_cases import load_cases
 from monai_cylindrical.datasets.sources import Sources
 from monai_cylindrical.datasets.unnamed import check_ids_agree
 from monai_cylindrical.errors import InputError

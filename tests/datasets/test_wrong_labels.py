@@ -7,7 +7,7 @@ from scipy.ndimage import binary_erosion
 
 from monai_cylindrical.datasets.fit import check_fit
 from monai_cylindrical.datasets.labels import read_case
-from monai_cylindrical.datasets.loading import load_cases
+from monai_cylindrical.datasets.load_cases import load_cases
 from monai_cylindrical.datasets.sides import check_sides
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.phantom import CLASSES, abdomen

@@ -9,7 +9,7 @@ import pydicom
 from pydicom import uid
 from pydicom.dataset import Dataset, FileMetaDataset
 
-from monai_cylindrical.io.dicom.files import Frame, parsing
+from monai_cylindrical.io.dicom.headers import Frame, parsing
 from monai_cylindrical.io.padding import reached_from_edge
 from monai_cylindrical.io.paths import Opener
 from monai_cylindrical.io.values import AIR_HU

@@ -10,7 +10,7 @@ from pydicom.dataset import Dataset
 
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.io.dicom.contours import filled
-from monai_cylindrical.io.dicom.files import items, text
+from monai_cylindrical.io.dicom.headers import items, text
 from monai_cylindrical.io.dicom.structure import (
     SAME_PLANE,
     Plane,

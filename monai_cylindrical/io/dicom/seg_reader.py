@@ -13,7 +13,7 @@ from pydicom.dataset import Dataset
 from monai_cylindrical.classes import name_key
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.io.checks import check_size
-from monai_cylindrical.io.dicom.files import Groups, frame_groups, items, placement, text
+from monai_cylindrical.io.dicom.headers import Groups, frame_groups, items, placement, text
 from monai_cylindrical.io.dicom.pixels import decode
 from monai_cylindrical.io.dicom.structure import (
     Plane,

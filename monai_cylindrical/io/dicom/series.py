@@ -15,7 +15,7 @@ from pydicom.filereader import read_partial
 from pydicom.tag import Tag
 
 from monai_cylindrical.errors import InputError
-from monai_cylindrical.io.dicom.files import NUMBERED_PASSES, PASSES, Frame, parsing, read_frames, read_header, text
+from monai_cylindrical.io.dicom.headers import NUMBERED_PASSES, PASSES, Frame, parsing, read_frames, read_header, text
 from monai_cylindrical.io.paths import Opener, dicom_files, extension, is_zip, may_be_scan, visible, zipped_files
 
 SAME_PLACE_MM = 0.01

@@ -6,7 +6,7 @@ import numpy as np
 
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.io.checks import check_transform
-from monai_cylindrical.io.dicom.files import Frame
+from monai_cylindrical.io.dicom.headers import Frame
 from monai_cylindrical.scan import RAS_FROM_LPS
 
 THICKEST_SLICE_MM = 10.0

@@ -8,7 +8,7 @@ from pydicom.dataset import Dataset
 
 from monai_cylindrical.classes import split_side
 from monai_cylindrical.errors import InputError
-from monai_cylindrical.io.dicom.files import Frame, items, text
+from monai_cylindrical.io.dicom.headers import Frame, items, text
 from monai_cylindrical.scan import Scan
 
 SAME_PLANE = 0.05  # in slices; less is rounding

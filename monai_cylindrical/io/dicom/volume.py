@@ -13,7 +13,7 @@ from pydicom.dataset import Dataset
 
 from monai_cylindrical.errors import InputError, naming
 from monai_cylindrical.io.checks import volume_shape
-from monai_cylindrical.io.dicom.files import Frame, parsing, read_header, text
+from monai_cylindrical.io.dicom.headers import Frame, parsing, read_header, text
 from monai_cylindrical.io.dicom.pixels import Pixels
 from monai_cylindrical.io.dicom.series import SAME_PLACE_MM, Stack, survey
 from monai_cylindrical.io.dicom.slice_grid import SliceGrid, slice_grid

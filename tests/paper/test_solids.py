@@ -5,7 +5,7 @@ import torch
 
 from monai_cylindrical.geometry.cylinder import algorithm_1
 from monai_cylindrical.geometry.sampling import Sampler
-from monai_cylindrical.paper.shapes import shapes
+from monai_cylindrical.paper.solids import shapes
 
 
 def examples(slices, seed):

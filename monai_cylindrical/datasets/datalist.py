@@ -37,7 +37,7 @@ _MOST_BYTES = 2**26
 
 
 @dataclass(frozen=True)
-class Description:
+class Datalist:
     """What a description says. All of it is optional.
 
     Attributes:
@@ -62,7 +62,7 @@ def find_description(folder: Path) -> Path | None:
     return found[0] if found else None
 
 
-def read_description(path: Path) -> Description:
+def read_description(path: Path) -> Datalist:
     with naming(path):
         written = {"training": read} if isinstance(read := _read_json(path), list) else read
         content = _known(written, _KEYS)
@@ -84,7 +84,7 @@ def read_description(path: Path) -> Description:
                     raise InputError(f"{entry.get('image')} is listed under {section!r} with the split {split!r}")
                 parts[part].append(_case(entry, path.parent))
         classes, ignore = _classes(content["labels"]) if "labels" in content else (None, None)
-        return Description(parts, classes, ignore, _modality(content.get("modality")))
+        return Datalist(parts, classes, ignore, _modality(content.get("modality")))
 
 
 def _describes(file: Path) -> bool:

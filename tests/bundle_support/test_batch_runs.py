@@ -168,7 +168,7 @@ def test_monai_label_s_run_ids_train_the_bundle_s_model_once(bundle, phantom_dat
 
 
 def test_monai_label_may_not_train_the_shipped_model_in_place(bundle, phantom_data, monkeypatch):
-    monkeypatch.setattr("monai_cylindrical.bundle_support.trainer.shipped_bundle", lambda: bundle)
+    monkeypatch.setattr("monai_cylindrical.bundle_support.training_parts.shipped_bundle", lambda: bundle)
     with contained(), pytest.raises(RuntimeError) as failure:
         monai.bundle.run("run", **label_s_overrides(bundle, phantom_data))
     assert "would replace the shipped model" in str(failure.value.__cause__)

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from monai_cylindrical import InputError
-from monai_cylindrical.batch.plan import distinct_names
+from monai_cylindrical.batch.inputs import distinct_names
 
 
 @given(
