@@ -16,9 +16,10 @@ from monai_cylindrical.classes import parse_classes
 from monai_cylindrical.datasets.labelling import Labelling
 from monai_cylindrical.datasets.labels import read_labels
 from monai_cylindrical.errors import InputError, naming
+from monai_cylindrical.io.dicom.volume import holds_dicom
 from monai_cylindrical.io.discover import extension
 from monai_cylindrical.io.in_memory import AnyScan, as_scan_with_warnings, ras_from_space
-from monai_cylindrical.io.read import read_scan, scan_from_array
+from monai_cylindrical.io.read import scan_from_array
 from monai_cylindrical.scan import Modality, Scan
 from monai_cylindrical.settings import build, check_modality
 from monai_cylindrical.transforms.images import meta_of, one_channel, ras_affine
@@ -59,13 +60,14 @@ class LoadScan(Transform):
 
     def _read_with(self, reader: ImageReader, path: Path) -> Scan:
         name = type(reader).__name__
-        is_ours = not getattr(reader, "series_name", None) if path.is_dir() else extension(path) or not path.exists()
         with naming(path):
+            picks_a_series = path.is_dir() and getattr(reader, "series_name", None)
+            is_ours = not picks_a_series and (not path.is_file() or extension(path) or holds_dicom(path))
             reorders = getattr(reader, "as_closest_canonical", False) or getattr(reader, "reverse_indexing", False)
             if is_ours and (reorders or not type(reader).__module__.startswith("monai.")):
                 raise InputError(f"we read this format ourselves, so {name} would have no effect: use a transform")
             if is_ours:
-                return read_scan(path, self.modality)
+                return as_scan_with_warnings(path, self.modality)
             try:
                 voxels, meta = reader.get_data(reader.read(str(path)))
             except RuntimeError as error:
