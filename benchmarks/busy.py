@@ -19,6 +19,8 @@ from monai_cylindrical import Model, train
 from monai_cylindrical.io.read import read_scan
 from monai_cylindrical.runtime.threads import ThreadTuner
 
+REPEATS = 2
+
 
 @contextmanager
 def busy_process() -> Iterator[None]:
@@ -32,20 +34,24 @@ def busy_process() -> Iterator[None]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("--data", type=Path, required=True, help="the folder that holds btcv/")
-    parser.add_argument("--seconds", type=float, default=12)
+    parser.add_argument("--seconds", type=float, default=15)
+    parser.add_argument("--threads", nargs="+", choices=("fixed", "fitted"), default=("fixed", "fitted"))
     options = parser.parse_args()
     cases, model, rows = find_cases(options.data, "train")[:1], Model.load(device="cpu"), []
     model.predict(scan := read_scan(cases[0]["image"]))
     for beside in (nullcontext, busy_process):
-        for fitted in (False, True):
-            fixed = nullcontext() if fitted else patch.object(ThreadTuner, "timing", lambda *_: nullcontext())
+        for threads in options.threads:
+            fixed = (
+                nullcontext() if threads == "fitted" else patch.object(ThreadTuner, "timing", lambda *_: nullcontext())
+            )
             with beside(), fixed, TemporaryDirectory() as folder:
                 started = time.perf_counter()
-                model.predict(scan)
-                segmenting, started = time.perf_counter() - started, time.perf_counter()
+                for _ in range(REPEATS):
+                    model.predict(scan)
+                segmenting, started = (time.perf_counter() - started) / REPEATS, time.perf_counter()
                 trained = train(cases, folder, classes=CLASSES["kidneys"], minutes=options.seconds / 60, device="cpu")
                 row = [trained.record["steps"], time.perf_counter() - started, segmenting]
-            rows.append(["Idle" if beside is nullcontext else "Busy", "fitted" if fitted else "fixed", *row])
+            rows.append(["Idle" if beside is nullcontext else "Busy", threads, *row])
     print_table(["Machine", "Threads", "Steps", "In seconds", "Seconds to segment"], rows)
 
 

@@ -106,7 +106,7 @@ class PoleTrainer(SupervisedTrainer):
         Raises:
             NotTrainedError: if it is stopped before `LEAST_STEPS`. The folder's model then stays as it was.
         """
-        with self.folder.writing():
+        with self.folder.writing(), self._threads:
             try:
                 self._train()
             except KeyboardInterrupt:
@@ -120,8 +120,6 @@ class PoleTrainer(SupervisedTrainer):
                 raise
             else:
                 self._finish()
-            finally:
-                self._threads.restore()
             self.ranks.on_each(lambda: None)  # no process returns before the model is written
 
     def stop(self) -> None:
