@@ -35,7 +35,7 @@ class Outlines:
     def distances_mm(self) -> np.ndarray:
         """Shaped like `masks`: the distance from the outline, which is negative inside it."""
         outside, inside = (
-            np.float32([ndimage.distance_transform_edt(mask, self.spacing_mm[1:]) for mask in masks])
+            np.array([ndimage.distance_transform_edt(mask, self.spacing_mm[1:]) for mask in masks], np.float32)
             for masks in (~self.masks, self.masks)
         )
         return outside - inside
