@@ -2,11 +2,13 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 from zipfile import ZIP_DEFLATED, ZipFile
 
 from monai_cylindrical.bundle_support.metadata import refresh_metadata
 from monai_cylindrical.bundle_support.packing import copy_bundle
+from monai_cylindrical.datasets.labelling import looks_like_slices
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.io.write import write_label_map
 from monai_cylindrical.model_file.file import ModelFile
@@ -66,5 +68,12 @@ def export_bundle(project: Project, path: Path) -> None:
 
 
 def _labelled_rows(project: Project) -> list[ScanState]:
-    project.labelled()
-    return [row for row in project.overview() if row.state in ("started", "done") or row.volumes_ml]
+    """A label of a few slices counts as started, even if it was submitted: its volumes are not the organs'."""
+    labelled = set(project.labelled().values())
+    rows = [row for row in project.overview() if row.state in ("started", "done") or row.volumes_ml]
+    for place, row in enumerate(rows):
+        if row.state == "done" and row.name in labelled:
+            opened = project.scans.open(row.name, keep=False)
+            if looks_like_slices(project.store.label(opened.key, row.name, opened.scan).shown(), opened.scan):
+                rows[place] = replace(row, state="started")
+    return rows

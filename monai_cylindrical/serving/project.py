@@ -24,7 +24,7 @@ from monai_cylindrical.segmentation.prediction import Prediction
 from monai_cylindrical.serving.app_folder import AppFolder, check_folder, lay_out
 from monai_cylindrical.serving.labels.adopting import adopt_labels
 from monai_cylindrical.serving.labels.files import State
-from monai_cylindrical.serving.labels.label import Label
+from monai_cylindrical.serving.labels.label import Label, changed_box
 from monai_cylindrical.serving.labels.store import LabelStore
 from monai_cylindrical.serving.labels.teaching import taught_by
 from monai_cylindrical.serving.models import Models
@@ -201,9 +201,10 @@ class Project:
             marks[each] = as_voxels(points, label.person.shape, self.classes.get(each, "background"))
         start = corrector.labels if start is None else start
         labels = corrector.apply(marks, start=start) if marks else start
-        label.propose(
-            labels, clicks, (labels != start).view(np.uint8) if marks else None, extra=extra, revision=revision
-        )
+        clicked = np.zeros(labels.shape, np.uint8, order="F")
+        if marks and (box := changed_box(start, labels)):
+            clicked[box] = labels[box] != start[box]
+        label.propose(labels, clicks, clicked, extra=extra, revision=revision)
         return label
 
     def _reviewed_row(self, review: Review, name: str, state: State | None) -> ScanState:

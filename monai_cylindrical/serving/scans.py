@@ -51,7 +51,7 @@ class ScanFinder:
         if not path.is_dir():
             return find_scans([path])
         scans = [scan for scan in scans_under(path) if {path / "labels", self._app}.isdisjoint(scan.parents)]
-        return [scan for scan in scans if not is_output(scan) and not why_no_scan(scan)]
+        return [scan for scan in scans if not is_output(scan) and (scan == path or not why_no_scan(scan))]
 
 
 class ScanList:

@@ -8,6 +8,7 @@ import sys
 import threading
 from collections.abc import Mapping, Sequence
 from itertools import islice
+from logging.handlers import BufferingHandler
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +30,7 @@ from monai_cylindrical.serving.training import OUTCOME_FILE, PROGRESS_FILE, TRAI
 from monai_cylindrical.training.trainer import PoleTrainer, RunEvents
 
 DEFAULT_SECONDS = 15
+_MOST_NOTES = 2
 _MOST_UNLABELLED = 50  # so that starting does not read all of a large cohort
 # A model that has learnt from these labels alone has nothing older to be careful of.
 _OWN_MODEL_RECIPE = {"learning_rate": 0.006, "keep": 1}
@@ -133,9 +135,13 @@ def _main(app: Path, folder: Path) -> None:
         os.read(sys.stdin.fileno(), 1)
         stopping.set()
 
+    warnings = BufferingHandler(capacity=10**6)
+    warnings.setLevel(logging.WARNING)
+    logging.getLogger("monai_cylindrical.training").addHandler(warnings)
     threading.Thread(target=watch_input, daemon=True).start()
     try:
         outcome = train(AppFolder(app), json.loads(line), folder, stopping)
+        outcome["summary"] += "".join(f". Note: {record.getMessage()}" for record in warnings.buffer[-_MOST_NOTES:])
     except Exception as error:
         logging.exception("training failed")
         cause = cause_of(error)

@@ -6,6 +6,7 @@ import sys
 import zipfile
 from pathlib import Path
 
+import httpx
 import nibabel as nib
 import numpy as np
 import pytest
@@ -78,6 +79,18 @@ def test_each_shipped_model_segments_and_is_copied_with_its_card(installed, opti
     call(installed / "monai-cylindrical", "copy-bundle", "copy", *options, cwd=tmp_path)
     assert Model.load(tmp_path / "copy/models/model.pt").digest == model.digest
     assert (tmp_path / "copy/docs/README.md").read_bytes() == (PROJECT / "bundle/docs" / card).read_bytes()
+
+
+def test_serve_shows_the_page_with_all_of_its_files(installed, phantom_data, tmp_path):
+    command = [installed / "monai-cylindrical", "serve", phantom_data, "--port", "0", "--no-browser"]
+    files = [path.name for path in (PROJECT / "monai_cylindrical/serving/page/static").iterdir()]
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            address = next(line.strip() for line in server.stdout if line.startswith("http://127.0.0.1:"))
+            for name in ["", "info/", *(f"page/static/{name}" for name in files)]:
+                assert httpx.get(address + name, trust_env=False, timeout=60).is_success, name
+        finally:
+            server.kill()
 
 
 def test_a_copy_of_the_bundle_trains(installed, phantom_data, tmp_path):

@@ -9,6 +9,7 @@ import SimpleITK as sitk
 
 from monai_cylindrical import InputError
 from monai_cylindrical.serving.exports import export_labels, export_table
+from tests.io.scan_files import dicom_slices, write_dicom
 from tests.stand_in import blocks, save_blocks
 
 SCAN, BLOCKS = blocks()
@@ -46,6 +47,20 @@ def test_a_damaged_label_stops_nothing_but_its_own_scan(start, tmp_path):
     assert states(project) == {"a": "refused", "b": "started", "c": "new"}
     with pytest.raises(InputError, match=r"000001\.edit\.gz cannot be read"):
         project.label("a")
+    paint_corner(project, "b")
+    next(tmp_path.glob("app/labels/b-*/000001.edit.gz")).unlink()
+    with pytest.raises(InputError, match="lacks what came before edit 2"):
+        start().label("b")
+
+
+def test_dicom_is_taken_as_it_comes(start, tmp_path):
+    write_dicom(tmp_path / "export/patient", [*dicom_slices(SCAN, series=1), *dicom_slices(blocks(4)[0], series=2)])
+    start(classes="left kidney, right kidney").submit("a", BLOCKS)
+    project = start(scans="export")
+    assert states(project) == {"patient_series-1": "done", "patient_series-2": "new"}
+    assert np.array_equal(
+        project.label("patient_series-1").shown() == 2, project.scan("patient_series-1").hounsfield() == 300
+    )
 
 
 def test_scans_that_are_added_appear_and_the_projects_own_files_do_not(start, tmp_path):
@@ -114,10 +129,11 @@ def test_exports_hold_what_is_shown(project, tmp_path):
     project.segment("a")
     project.set_done("a", True)
     paint_corner(project, "b", 2)
+    project.submit("c", blocks(2)[1] * (np.arange(20) == 8))
     project.rename_class(1, "=left kidney")
     export_labels(project, tmp_path / "labels.zip")
     with zipfile.ZipFile(tmp_path / "labels.zip") as archive:
-        assert archive.namelist()[:2] == ["labels/a.nii.gz", "unfinished/b.nii.gz"]
+        assert archive.namelist()[:3] == ["labels/a.nii.gz", "unfinished/b.nii.gz", "unfinished/c.nii.gz"]
         assert json.loads(archive.read("classes.json"))["1"] == "=left kidney"
         image = nib.load(archive.extract("labels/a.nii.gz", tmp_path))
     assert np.array_equal(image.dataobj, BLOCKS) and np.array_equal(image.affine, SCAN.ras_from_ijk)

@@ -27,6 +27,7 @@ def adopt_labels(folder: Path, scans: ScanList, store: LabelStore, classes: Clas
     """
     files = {scan_name(path): path for path in sorted(folder.glob("labels/final/[!.]*")) if extension(path)}
     indexed, labelled, left_out = _indexed_names(folder / _INDEX), set(store.folders()), list[Path]()
+    of_others = list[Path]()
     for name, path in scans.paths().items():
         if path.parent != folder or not (file := files.get(scan_name(path))) or scans.known(path)[0] in labelled:
             continue
@@ -37,7 +38,10 @@ def adopt_labels(folder: Path, scans: ScanList, store: LabelStore, classes: Clas
                 continue
             names = names or classes.names
             ids = {number: label for number, each in names.items() if (label := classes.find(each))}
-            if len(ids) < len(names) or (opened := scans.open(name, keep=False)).key in labelled:
+            if len(ids) < len(names):
+                of_others.append(file)
+                continue
+            if (opened := scans.open(name, keep=False)).key in labelled:
                 continue
             labels = renumber(read_labels(file, opened.scan, names), ids)
             known = {label: classes.names[label] for label in sorted({*ids.values(), classes.not_an_organ})}
@@ -45,6 +49,8 @@ def adopt_labels(folder: Path, scans: ScanList, store: LabelStore, classes: Clas
             logger.info("%s: taken over as this project's label", file)
         except (InputError, OSError) as error:
             logger.warning("a label was not taken over: %s", error)
+    if of_others:
+        logger.info("%s: %d labels of other classes are left to their project", of_others[0].parent, len(of_others))
     if left_out:
         logger.warning(
             "%s: %d labels without class names are left out. If they hold %s, add --adopt-labels",

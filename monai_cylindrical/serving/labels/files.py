@@ -13,15 +13,15 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-import nibabel as nib
 import numpy as np
 from isal import igzip, isal_zlib
 
 from monai_cylindrical.classes import Classes
 from monai_cylindrical.errors import InputError
+from monai_cylindrical.io.nifti import read_nifti
 from monai_cylindrical.io.write import write_label_map
 from monai_cylindrical.runtime.atomic import atomic_path
-from monai_cylindrical.scan import Box, Scan
+from monai_cylindrical.scan import Box, Scan, bounding_box
 
 FORMAT = 1
 Patches = Mapping[str, tuple[Box, np.ndarray]]
@@ -92,7 +92,11 @@ class LabelFolder:
     def edits(self) -> list[int]:
         """Those since the last version."""
         last = max(self.versions(), default=0)
-        return [revision for revision in self._revisions(_EDIT) if revision > last]
+        edits = [revision for revision in self._revisions(_EDIT) if revision > last]
+        for expected, revision in enumerate(edits, start=last + 1):
+            if revision != expected:
+                raise InputError(f"{self.path} lacks what came before edit {revision}: move that and later ones away")
+        return edits
 
     def revision(self) -> int:
         return max(self.versions() + self._revisions(_EDIT), default=0)
@@ -111,8 +115,9 @@ class LabelFolder:
         patches = {}
         with _reading(folder := self._path(revision)):
             for layer in json.loads((folder / _STATE).read_bytes())["layers"]:
-                image = nib.Nifti1Image.from_bytes(igzip.decompress((folder / f"{layer}.nii.gz").read_bytes()))
-                patches[layer] = (slice(None),) * 3, np.asarray(image.dataobj)
+                voxels = read_nifti(folder / f"{layer}.nii.gz").voxels
+                if box := bounding_box(voxels):
+                    patches[layer] = box, voxels[box].copy(order="F")
         return self.version_state(revision), patches
 
     def read_edit(self, revision: int) -> tuple[State, Patches]:

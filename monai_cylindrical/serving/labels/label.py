@@ -213,7 +213,7 @@ class Label:
         patches = {}
         for layer, new in layers.items():
             old = self._layers[layer]
-            if box := bounding_box(old if new is None else old != new):
+            if box := changed_box(old, new):
                 patches[layer] = box, np.zeros_like(old[box]) if new is None else new[box].astype(np.uint8, order="F")
         return patches
 
@@ -285,6 +285,18 @@ def in_ids_of(classes: ClassList, state: State) -> State:
         painted=[ids[label] for label in state.painted if label in ids],
         voxels={ids[label]: count for label, count in state.voxels.items()},
     )
+
+
+def changed_box(old: np.ndarray, new: np.ndarray | None) -> Box | None:
+    """Around the voxels that differ, or that are not 0 without `new`. Slice by slice, to need no third volume."""
+    blank = np.zeros(old.shape[:2], old.dtype, order="F")
+    across, changed = np.zeros_like(blank, bool), []
+    for k in range(old.shape[2]):
+        if (differs := old[:, :, k] != (blank if new is None else new[:, :, k])).any():
+            across |= differs
+            changed.append(k)
+    box = bounding_box(across[:, :, None])
+    return box and (box[0], box[1], slice(changed[0], changed[-1] + 1))
 
 
 def _counts(labels: np.ndarray) -> dict[int, int]:

@@ -32,10 +32,10 @@ class LabelStore:
         """By key, each label's state, or why it cannot be used. It reads no voxels."""
         states: dict[str, State | str] = {}
         with self._lock:
-            in_use = {key: label.state for (key, _), label in self._open.items() if label.is_current()}
+            in_use = {(key, label.revision): label.state for (key, _), label in self._open.items()}
         for key, folder in self.folders().items():
             try:
-                if state := in_use.get(key) or folder.latest_state():
+                if state := in_use.get((key, folder.revision())) or folder.latest_state():
                     states[key] = in_ids_of(self._classes, state)
             except InputError as error:
                 states[key] = str(error)
@@ -49,9 +49,10 @@ class LabelStore:
 
     def label(self, key: str, name: str, scan: Scan) -> Label:
         """The same object for as long as anyone holds it. It is empty if the scan has none."""
+        known = self._open.get(which := (key, axes_of(scan.ras_from_ijk)))
+        outdated = None if known is None or known.is_current() else known  # outside our lock, as it takes the label's
         with self._lock:
-            label = self._open.get(which := (key, axes_of(scan.ras_from_ijk)))
-            if label is None or not label.is_current():
+            if (label := self._open.get(which)) is None or label is outdated:
                 folder = self._folders().get(key) or LabelFolder(self._path / f"{plain_name(name)}-{key}")
                 self._open[which] = label = Label(folder, name, scan, self._classes)
             if label not in self._recent:

@@ -46,7 +46,7 @@ def taught_by(
         for axis, index in by_slice:
             plane, seen = (np.moveaxis(volume, axis, 0)[index] for volume in (taught, shown))
             plane[seen == 0] = 0
-        np.copyto(taught, shown, where=vouched & (person != (classes.ignore or -1)))
+        np.copyto(taught, shown, where=vouched)
         unsaid = {each for own in by_slice.values() for each in classes.classes if each not in own}
     if unsaid := unsaid & set(trained or unsaid):
         found, learnt = (result.labels, set(result.classes)) if (result := predict()) else (np.zeros_like(shown), set())
@@ -56,6 +56,8 @@ def taught_by(
         if is_whole and unsaid - learnt:
             doubtful |= ~maximum_filter(shown != 0, 2 * np.ceil(_RIM_MM / scan.spacing_mm).astype(int) + 1)
         taught[doubtful & (taught == 0) & ~vouched] = classes.not_an_organ
+    if classes.ignore:
+        taught[person == classes.ignore] = classes.not_an_organ
     return taught
 
 
