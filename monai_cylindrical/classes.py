@@ -51,7 +51,7 @@ def split_side(name: str) -> tuple[str, Side | None]:
     (('kidney', 'left'), ('kidney', 'right'), ('liver', None))
     """
     name = unicodedata.normalize("NFKC", name)
-    words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=^[LR])(?=[A-Z][a-z]{2})", " ", name).casefold())
+    words = re.findall(r"[^\W_]+|\+", re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=^[LR])(?=[A-Z][a-z]{2})", " ", name).casefold())
     words = [part for word in words for part in _JOINED_SIDE.split(word) if part]
     sides = {_SIDES[word] for word in words if word in _SIDES}
     if len(sides) != 1:

@@ -33,6 +33,10 @@ def test_a_side_is_found_only_where_one_is_meant(name, side):
     assert split_side(name)[1] == side
 
 
+def test_a_margin_that_is_added_is_not_one_that_is_taken_off():
+    assert [class_id(name, {1: "PTV-5", 2: "PTV+5"}) for name in ("ptv - 5", "ptv + 5")] == [1, 2]
+
+
 def test_twins_are_left_and_right_of_the_same_structure():
     assert twins({1: "kidney_R", 2: "left lung", 5: "Left kidney", 6: "liver"}) == [(5, 1)]
 

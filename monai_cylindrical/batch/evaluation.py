@@ -19,7 +19,7 @@ from monai_cylindrical.batch.predictors import ModelPredictor, Predictor, Stored
 from monai_cylindrical.batch.segmenter import Segmenter
 from monai_cylindrical.datasets.labelling import Labelling
 from monai_cylindrical.datasets.labels import Case, case_name, label_ids, read_case
-from monai_cylindrical.datasets.layouts import Source, find_dataset
+from monai_cylindrical.datasets.layouts import Source, find_dataset, is_left_out
 from monai_cylindrical.datasets.unnamed import check_ids_agree
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.io.appearance import one_line
@@ -66,7 +66,7 @@ def score_data_set(
     found = ranks.on_first(lambda: find_dataset(dataset_dir))
     ranks.on_first(lambda: ledger.check_free([_CSV, _JSON]))
     model = ranks.on_each(lambda: scored if isinstance(scored, Path) else scored())
-    if not isinstance(model, Path):
+    if not isinstance(model, Path) and found.modality not in (None, model.modality):
         found = ranks.on_first(partial(found.of_modality, model.modality))
     cases, labelling = found.to_score, Labelling(ignore=found.ignore, other_labels=other_labels)
     if not cases:
@@ -88,8 +88,8 @@ def score_data_set(
         share = ranks.share(list(zip(names, cases, strict=True)))
         mine = tqdm(share, unit="scan", leave=False, disable=True if ranks.rank else None)
         outcomes = ranks.merge([_score_case(name, case, predictor) for name, case in mine])
-        failures = [outcome for outcome in outcomes if isinstance(outcome, str)]
         rows = [row for outcome in outcomes if not isinstance(outcome, str) for row in outcome]
+        failures = ranks.on_first(lambda: _failures(cases, outcomes, predictor.modality if rows else None))
         if predictor.unnamed:
             ranks.on_first(lambda: check_ids_agree(_dice_where_both_have_it(rows), str(predictor.unnamed)))
         if rows:
@@ -106,6 +106,12 @@ def means(rows: list[Row]) -> dict[str, float | None]:
         values = [row[mean.column] for row in rows if row[mean.column] is not None]
         found[key] = round(fmean(values if mean.signed else map(abs, values)), 4) if values else None
     return found
+
+
+def _failures(cases: list[Case], outcomes: list[list[Row] | str], modality: str | None) -> list[str]:
+    """Beside scans of this modality, one of the other is no failure."""
+    failed = [(case, outcome) for case, outcome in zip(cases, outcomes, strict=True) if isinstance(outcome, str)]
+    return [line for case, line in failed if not (modality and is_left_out(case, modality))]
 
 
 def _dice_where_both_have_it(rows: list[Row]) -> dict[str, list[float]]:

@@ -13,7 +13,7 @@ from typing import Any
 from monai_cylindrical.classes import Classes, name_key, parse_classes
 from monai_cylindrical.datasets.labels import Case
 from monai_cylindrical.errors import InputError, naming
-from monai_cylindrical.io.discover import visible
+from monai_cylindrical.io.paths import visible
 
 PARTS = {"training": "training", "train": "training", "validation": "validation", "val": "validation"}
 PARTS |= {"valid": "validation", "test": "test", "testing": "test"}

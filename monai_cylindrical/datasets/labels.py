@@ -15,10 +15,18 @@ from monai_cylindrical.datasets.labelling import Labelling
 from monai_cylindrical.datasets.sides import check_sides
 from monai_cylindrical.errors import InputError, naming
 from monai_cylindrical.io.dicom.volume import holds_dicom
-from monai_cylindrical.io.dicom_labels import is_dicom_label, read_structures, scans_drawn_on, structure_names
-from monai_cylindrical.io.discover import find_scans, scan_name, scans_under, visible
+from monai_cylindrical.io.dicom_labels import (
+    is_dicom_label,
+    read_structures,
+    refuse_zipped_labels,
+    scans_drawn_on,
+    structure_names,
+    structures_in,
+)
+from monai_cylindrical.io.discover import find_scans, on_disk, scan_name, scans_under
 from monai_cylindrical.io.in_memory import AnyScan, as_scan
 from monai_cylindrical.io.nrrd import read_segments, segment_names
+from monai_cylindrical.io.paths import is_zip, visible
 from monai_cylindrical.io.read import checked, read_stored
 from monai_cylindrical.scan import Modality, Scan, bounding_box
 
@@ -49,10 +57,7 @@ def read_case(
     name, label = case_name(case), case.get("label")
     if "problem" in case or label is None:
         raise InputError(f"{name}: {case.get('problem', 'it has no label')}")
-    image = case["image"]
-    if is_path(image) and holds_dicom(Path(image)) and (files := dicom_labels(label)):  # it may hold several phases
-        drawn_on = {scan for own in scans_drawn_on(files, find_scans([image])).values() for scan in own}
-        image = drawn_on.pop() if len(drawn_on) == 1 else image
+    image = _phase_drawn_on(case["image"], label)
     meaning, scan = Labelling(**labelling), replace(as_scan(image, modality, name), path=Path(name))
     if isinstance(case["image"], Scan):
         with naming(name):
@@ -62,6 +67,19 @@ def read_case(
         check_sides(scan, labels, classes)
         doubt = None if meaning.scribbled_background else check_fit(scan, labels, meaning.ignore)
     return replace(scan, notes=(*scan.notes, doubt)) if doubt else scan, labels
+
+
+def _phase_drawn_on(image: AnyScan, label: Label) -> AnyScan:
+    """Of several scans in a folder, zip or file, the one that a DICOM label refers to. Any other image as it is."""
+    if not (is_path(image) and holds_dicom(Path(image)) and (files := dicom_labels(label))):
+        return image
+    found = scans_drawn_on(files, find_scans([on_disk(image)]))
+    phases = sorted({scan for own in found.values() for scan in own if on_disk(scan) == on_disk(image)})
+    if on_disk(image) == Path(image):
+        return phases[0] if len(phases) == 1 else image
+    if phases and Path(image) not in phases:
+        raise InputError(f"{image}: its label was drawn on {phases[0]}: give that scan")
+    return image
 
 
 def read_labels(label: Label, scan: Scan, classes: Classes, **labelling: Any) -> np.ndarray:
@@ -119,7 +137,7 @@ def read_label_map(source: AnyScan) -> tuple[Scan, set[int]]:
 def names_in(label: Label) -> list[str] | None:
     """The names of a label's masks or segments that may be classes. None for a label map, which has only ids."""
     if files := dicom_labels(label):
-        return [name for file in files for name in structure_names(file, strays=False)]
+        return [name for file in files for name in structure_names(file)]
     if (masks := _masks(label)) is not None:
         return [name for name, _ in masks]
     return (is_path(label) and segment_names(Path(label))) or None
@@ -140,6 +158,8 @@ def dicom_labels(label: Label) -> list[Path]:
         return list(map(Path, label))
     if not is_path(label):
         return []
+    if is_zip(Path(label)):
+        refuse_zipped_labels(Path(label))
     return list(filter(is_dicom_label, visible(Path(label)) if Path(label).is_dir() else [Path(label)]))
 
 
@@ -200,21 +220,20 @@ def _ids_of_segments(names: list[str], classes: Classes, extra: Classes) -> list
 
 
 def _structures(files: list[Path], scan: Scan, classes: Classes, extra: Classes) -> Iterator[tuple[int, np.ndarray]]:
-    names: dict[str, str] = {}  # the class "kidney" takes a segment of that name, also if its code adds a side
-    for file in files:
-        sided = zip(structure_names(file), structure_names(file, sides=False), strict=True)
-        names |= {
-            name: bare if class_id(bare, classes) and not class_id(name, classes) else name for name, bare in sided
-        }
+    names = {  # the class "kidney" takes a segment of that name, also if its code adds a side
+        each.name: each.label if class_id(each.label, classes) and not class_id(each.name, classes) else each.name
+        for file in files
+        for each in structures_in(file)
+    }
     drawn = names_in(files) or []
     _ids_of_segments([own for name, own in names.items() if name in drawn or class_id(own, classes)], classes, extra)
     ids = {name: label for name, own in names.items() if (label := class_id(own, extra | classes))}
-    file_of: dict[object, Path] = {}
+    first_of: dict[object, tuple[str, Path]] = {}
     for file in files:
         with naming(file):
             for name, mask in read_structures(file, scan, ids):
-                if (first := file_of.setdefault(name_key(name), file)) != file:
-                    raise InputError(f"both it and {first} hold {name!r}: keep one")
+                if mask.any() and (first := first_of.setdefault(name_key(name), (name, file))) != (name, file):
+                    raise InputError(f"its {name!r} and {first[0]!r} in {first[1]} are one class: keep one")
                 yield ids[name], mask
 
 

@@ -14,9 +14,10 @@ from monai_cylindrical.classes import Classes, name_key
 from monai_cylindrical.datasets.contents import contents
 from monai_cylindrical.datasets.datalist import PARTS, Datalist, find_description, read_description
 from monai_cylindrical.datasets.labels import Case, case_name, is_path, names_in
-from monai_cylindrical.datasets.pairing import case_folders, dicom_cases, labels_under, pair, warn_of_lone_labels
+from monai_cylindrical.datasets.pairing import case_folders, check_lone_labels, dicom_cases, labels_under, pair
 from monai_cylindrical.errors import InputError
-from monai_cylindrical.io.discover import on_disk, scan_name, scans_under, visible, why_no_scan
+from monai_cylindrical.io.discover import on_disk, scan_name, scans_under, why_no_scan
+from monai_cylindrical.io.paths import is_zip, visible
 
 logger = logging.getLogger(__name__)
 
@@ -63,24 +64,26 @@ class DataSet:
 
     def of_modality(self, modality: str | None) -> "DataSet":
         """If it holds both CT and MR, without the other's cases. Each scan is read to tell."""
-        parts = [self.cases, self.validation, self.test]
-        kinds = [[content.modality for content in contents(cases)] for cases in parts] if modality else []
-        held = {kind for each in kinds for kind in each} - {None}
-        if modality and self.modality not in (None, modality) and held != {modality, self.modality}:
+        if modality is None:
+            return self
+        parts = self.cases, self.validation, self.test
+        held = {content.modality for cases in parts for content in contents(cases)} - {None}
+        if self.modality not in (None, modality) and held != {modality, self.modality}:
             raise InputError(
                 f"{self.name}: its description says that the scans are {self.modality}, but the modality is {modality}"
                 + f"; to train on them, pass --modality {self.modality}" * (self.modality in ("CT", "MR"))
             )
         if len(held) < 2:
             return self
-        kept: list[list[Case]] = [[] for _ in parts]
-        for own, cases, each in zip(kept, parts, kinds, strict=True):
-            for case, kind in zip(cases, each, strict=True):
-                if kind in (None, modality):
-                    own.append(case)
-                else:
-                    logger.warning("%s: left out, as it is %s and the modality is %s", case_name(case), kind, modality)
-        return replace(self, cases=kept[0], validation=kept[1], test=kept[2])
+        cases, validation, test = ([case for case in each if not is_left_out(case, modality)] for each in parts)
+        return replace(self, cases=cases, validation=validation, test=test)
+
+
+def is_left_out(case: Case, modality: str) -> bool:
+    """Whether its scan is a sound one of the other modality, which is logged."""
+    if is_other := (own := contents([case])[0].modality) not in (None, modality):
+        logger.warning("%s: left out, as it is %s and the modality is %s", case_name(case), own, modality)
+    return is_other
 
 
 def find_dataset(source: Source, called: str = "case") -> DataSet:
@@ -97,6 +100,8 @@ def find_dataset(source: Source, called: str = "case") -> DataSet:
         return DataSet(cases, classes=_mask_classes(cases))
     if not (path := Path(source)).exists():
         raise InputError(f"{path}: no such file or folder")
+    if is_zip(path):
+        raise InputError(f"{path}: a data set is not read from a zip: unpack it")
     listing = find_description(path) if path.is_dir() else path
     described = read_description(listing) if listing else Datalist()
     root = path if path.is_dir() else None if any(described.parts.values()) else path.parent
@@ -106,7 +111,8 @@ def find_dataset(source: Source, called: str = "case") -> DataSet:
     if not (training or validation or test):
         raise InputError(
             f"{path}: no labelled scans found; expected images/ and labels/, imagesTr/ and labelsTr/, a folder for"
-            " each case, DICOM with an RTSTRUCT or SEG, or a datalist with a 'training' list"
+            " each case, CT or MR series with an RTSTRUCT or SEG that refers to them, or a datalist with a 'training'"
+            " list"
         )
     trained = {_place(case) for case in training} | {case["patient"] for case in training if case.get("patient")}
     for case in parts["test"]:
@@ -149,7 +155,7 @@ def _combine(root: Path, listed: dict[str, list[Case]], listing: Path | None) ->
             logger.warning("%s: left out, as %s does not list it", case["image"], listing)
         else:
             parts[part].append(case)
-    warn_of_lone_labels(labels, [*lying, *(case for cases in parts.values() for case in cases)])
+    check_lone_labels(labels, [*lying, *(case for cases in parts.values() for case in cases)])
     return parts
 
 
@@ -171,7 +177,9 @@ def _lying_in(root: Path, has_training_list: bool) -> tuple[list[Case], list[Pat
             own = case_folders([each for each in within.values() if not _part(each.name)])
         cases += own
     labelled = sum("label" in case for case in cases)
-    exported = [] if has_training_list or labels or 0 < labelled == len(cases) else dicom_cases(root)
+    if has_training_list or labels or 0 < labelled == len(cases):
+        return cases, labels
+    exported, labels = dicom_cases(root)
     return exported if len(exported) > labelled else cases, labels
 
 

@@ -8,9 +8,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from monai_cylindrical.datasets.labels import Case, Label, dicom_labels, names_in
-from monai_cylindrical.errors import InputError
-from monai_cylindrical.io.dicom_labels import is_dicom_label, scans_drawn_on
-from monai_cylindrical.io.discover import on_disk, scan_name, scans_under, visible, why_no_scan
+from monai_cylindrical.errors import InputError, naming
+from monai_cylindrical.io.dicom_labels import is_dicom_label, scans_drawn_on, structure_names
+from monai_cylindrical.io.discover import on_disk, scan_name, scans_under, why_no_scan
+from monai_cylindrical.io.paths import visible
 
 logger = logging.getLogger(__name__)
 
@@ -25,7 +26,7 @@ def pair(scans: list[Path], names: list[Path], *folders: Path, prefer: str | Non
 
     Names match exactly, or else without words such as `_0000` and `_seg`. Several labels for one scan are a
     problem, unless one is its name followed by `prefer`. An RTSTRUCT or DICOM SEG of any name matches the scan that it
-    refers to. The first folder with a label for a scan counts, unless a later one has named masks for it.
+    refers to, and no other. The first folder with a label for a scan counts, unless a later one has named masks for it.
     """
     found: list[list[Path]] = [[] for _ in scans]
     for folder in folders:
@@ -36,10 +37,13 @@ def pair(scans: list[Path], names: list[Path], *folders: Path, prefer: str | Non
                 exact[below / scan_name(label)].append(label)
                 loose[below / _bare(scan_name(label))].append(label)
         drawn_on = _drawn_on(filter(is_dicom_label, files), scans)
+        placed = {label for labels in drawn_on.values() for label in labels}
         for index, (scan, name) in enumerate(zip(scans, names, strict=True)):
             stem = name.with_name(name.name.removesuffix("_0000") or name.name)
             alike = loose[stem.parent / _bare(stem.name)]
-            own = exact[name] or exact[stem] or alike or drawn_on[scan]
+            own = exact[name] or exact[stem] or alike
+            if not own or placed.intersection(_dicom_files(own)).difference(drawn_on[scan]):
+                own, alike = drawn_on[scan], []
             own = own + [masks for masks in alike if masks.is_dir() and masks not in own and _is_label(masks, stem)]
             if prefer and (preferred := folder / f"{name}{prefer}").is_file():
                 own = [preferred]
@@ -69,31 +73,39 @@ def case_folders(folders: list[Path]) -> list[Case]:
     return cases if any("label" in case or "several labels" in case.get("problem", "") for case in cases) else []
 
 
-def dicom_cases(root: Path) -> list[Case]:
-    """A hospital's export, in folders of any depth: each scan that an RTSTRUCT or DICOM SEG refers to."""
+def dicom_cases(root: Path) -> tuple[list[Case], list[Path]]:
+    """Of a hospital's export, in folders of any depth: each scan that a label refers to, and all of its labels."""
     places = list(scans_under(root))
-    if not (files := [file for place in dict.fromkeys(map(on_disk, places)) for file in dicom_labels(place)]):
-        return []
-    scans = [place for place in places if not why_no_scan(place)]
+    files = _dicom_files(dict.fromkeys(map(on_disk, places)))
+    scans = [place for place in places if files and not why_no_scan(place)]
     drawn_on = _drawn_on(files, scans)
-    if not (cases := [_case(scan, drawn_on[scan]) for scan in scans if drawn_on[scan]]):
-        return []
-    for scan in (scan for scan in scans if not drawn_on[scan]):
+    cases = [_case(scan, drawn_on[scan]) for scan in scans if drawn_on[scan]]
+    for scan in (scan for scan in scans if cases and not drawn_on[scan]):
         logger.warning("%s: left out, as no RTSTRUCT or DICOM SEG refers to it", scan)
-    warn_of_lone_labels(files, cases)
-    return _refusing_shared_labels(cases)
+    return _refusing_shared_labels(cases), files
 
 
 def labels_under(folder: Path) -> list[Path]:
     return [label for found in scans_under(folder) for label in dicom_labels(found) or [found]]
 
 
-def warn_of_lone_labels(labels: list[Path], cases: list[Case]) -> None:
-    """Name each label that no case uses: its scan may be lost or misnamed."""
+def check_lone_labels(labels: list[Path], cases: list[Case]) -> None:
+    """Name each label that no case uses: its scan may be lost or misnamed.
+
+    A DICOM label that cannot be read is refused, as it may be a part of any scan's label.
+    """
     used = {path.absolute() for case in cases for path in _paths(case.get("label", []))}
     for label in labels:
-        if not used & {label.absolute(), *label.absolute().parents}:
-            logger.warning("%s: left out, as it is a label without a scan, or its scan has another", label)
+        if used & {label.absolute(), *label.absolute().parents}:
+            continue
+        if is_dicom_label(label):
+            with naming(label):
+                structure_names(label)
+        logger.warning("%s: left out, as it is a label without a scan, or its scan has another", label)
+
+
+def _dicom_files(labels: Iterable[Path]) -> list[Path]:
+    return [file for label in labels for file in dicom_labels(label)]
 
 
 def _paths(label: Label) -> list[Path]:
@@ -129,8 +141,8 @@ def _is_label(entry: Path, case: Path) -> bool:
 def _case(image: Path, labels: list[Path]) -> Case:
     if len(labels) < 2:
         return {"image": str(image), "label": str(labels[0])} if labels else {"image": str(image)}
-    if all(files := list(map(dicom_labels, labels))):  # as a SEG for each organ
-        return {"image": str(image), "label": [str(file) for each in files for file in each]}
+    if all(map(dicom_labels, labels)):  # as a SEG for each organ
+        return {"image": str(image), "label": list(map(str, _dicom_files(labels)))}
     return {"image": str(image), "problem": f"it has several labels: {', '.join(map(str, labels))}"}
 
 

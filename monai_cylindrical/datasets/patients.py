@@ -19,11 +19,9 @@ logger = logging.getLogger(__name__)
 Sign = tuple[str, str]
 """A kind of sign of who a scan's patient is, and its value. One equal sign means one patient."""
 
-_PATIENT = re.compile(
-    r".*?(?<![a-z])(?:sub-[a-z0-9]+|(?:patient|subject|subj|sub)[-_ ]?\d+(?![-_.]?\d))"
-    # These words may number a study's part as well, so they count only if no case's number follows.
-    r"|.*(?<![a-z])(?:case|pat|pt|p)[-_ ]?\d+(?![-_.]?\d|.*(?<![\d.])(?:0\d+|\d{3})(?![a-z\d]))"
-)
+_PATIENT = re.compile(r".*?(?<![a-z])(?:sub-[a-z0-9]+|(?:patient|subject|subj|sub)[-_ ]?\d+(?![-_.]?\d))")
+# These words may number a study's part as well, so they count only if no case's number follows.
+_CASE = re.compile(r".*(?<![a-z])(?:case|pat|pt|p)[-_ ]?\d+(?![-_.]?\d|.*(?<![\d.])(?:0\d+|\d{3})(?![a-z\d]))")
 _PHASE = (
     r"(?:(?:early|late)[-_ ]?)?(?:arterial|art|venous|ven|portal|pvp?|ap|vp)|delayed|delay|del|early|late|native|nat"
     r"|plain|(?:un)?enhanced|(?:pre|post|non|no)?[-_ ]?contrast|nc|ce|ncct|cect|nephrographic|excretory|t[12]w?"
@@ -34,6 +32,7 @@ _VISIT = re.compile(
 )
 # Leading zeros mark a case's number, not a year or a site's, so whatever words follow tell its scans apart.
 _AFTER_NUMBER = re.compile(r"((?<![\d.])0\d{2,})(?:[a-z]|(?:[-_ ][a-z]+)+)$")
+_NUMBERED = re.compile(r"(?<![\d.])0\d{2,}$")  # a series' name, such as `abdomen_3`, recurs in every patient's folder
 _GENERIC = re.compile(r"(?:imaging|images?|imagestr|img|im|ct|scans?|series|se|volume|vol|dicom|dcm|data)?[-_ ]*(\d*)")
 _COLLECTION = re.compile(r"images(?:tr|ts|val?)?|scans|train(?:ing)?|val(?:id|idation)?|test")
 _ANONYMOUS = re.compile(r"(?:anonymous|anonymi[sz]ed|anon|unknown|none|removed|n/?a|patient|id)?[\W_0x]*")
@@ -47,13 +46,13 @@ def patient_name(path: str | Path) -> str:
     """
     path = Path(os.path.abspath(on_disk(path)))  # noqa: PTH100 (a link keeps its own name)
     stem = _without_visit(re.sub(r"(\d.*)_0000$", r"\1", scan_name(path)))  # nnU-Net's channel, after a case's number
-    if named := _PATIENT.match(stem):
-        return named[0]
     parent = path.parent.parent if re.fullmatch(_PHASE, path.parent.name.casefold()) else path.parent
     generic, folder = _GENERIC.fullmatch(stem), _without_visit(parent.name)
-    if not generic and (stem[-1].isdigit() or _COLLECTION.fullmatch(folder)):
+    if named := _PATIENT.match(stem) or _CASE.match(stem):
+        return named[0]
+    if not generic and (_NUMBERED.search(stem) or _COLLECTION.fullmatch(folder)):
         return stem
-    if named := _PATIENT.match(folder):
+    if named := _PATIENT.match(folder) or _CASE.match(folder) or _PATIENT.match(parent.parent.name.casefold()):
         return named[0]
     # A name that says nothing leaves it to the folder. Any other is unique only within its folder.
     return str(parent.parent / folder if generic and not generic[1] else parent / stem)

@@ -5,12 +5,16 @@ import shutil
 import sys
 
 import nibabel as nib
+import numpy as np
 import pytest
 
 from monai_cylindrical import InputError, cli, evaluate, segment
 from monai_cylindrical.batch import evaluation
 from monai_cylindrical.bundle_support import commands
+from monai_cylindrical.datasets import contents
+from monai_cylindrical.scan import Scan
 from tests.stand_in import RAS_FROM_IJK, Threshold, blocks, save_blocks
+from tests.tiny import phantom, save_case
 
 
 @pytest.fixture
@@ -101,6 +105,19 @@ def test_without_names_other_ids_must_be_the_model_s_or_be_called_background(dat
     with pytest.raises(InputError, match="unknown label id 2"):
         evaluate(data, tmp_path / "out", model=Threshold({1: "a"}))
     assert dice(evaluate(data, tmp_path / "out", model=Threshold({1: "a"}), other_labels="background")) == [("a", 1)]
+
+
+def test_mr_among_ct_is_left_out_and_only_it_is_read_twice(data, tmp_path, caplog, monkeypatch):
+    scan, labels = phantom()
+    shaded = (scan.voxels.clip(-200, 400) + 200) * np.linspace(0.5, 1.5, len(labels))[:, None, None]
+    for folder in (data, tmp_path / "only_mr"):
+        save_case(folder, "mr", Scan(shaded, scan.ras_from_ijk), labels)
+    asked, read = [], contents._read
+    monkeypatch.setattr(contents, "_read", lambda image: asked.append(image) or read(image))
+    assert {row["scan"] for row in evaluate(data, tmp_path / "out", model=Threshold())} == {"exact", "half"}
+    assert "left out, as it is MR" in caplog.text and len(asked) == 1
+    with pytest.raises(InputError, match="not in Hounsfield units"):
+        evaluate(tmp_path / "only_mr", tmp_path / "out", model=Threshold())
 
 
 def test_a_data_set_of_another_modality_is_refused(data, tmp_path):

@@ -158,6 +158,10 @@ ONE_PATIENT = [
         ("t/case12_soft_120kv.nii", "t/case12_bone_100kv.nii", True),
         ("t/patient01_frame01.nii", "t/patient01_frame12.nii", True),
         ("t/venous_1.nii", "v/venous_2.nii", False),
+        ("smith/Abdomen 5.0 B30.nii", "jones/Abdomen 5.0 B30.nii", False),
+        ("patient1/abdomen_3.nii", "patient2/abdomen_3.nii", False),
+        ("patient1/abdomen_3.nii", "patient1/abdomen_4.nii", True),
+        ("patient1/2020/ct.nii", "patient1/2021/ct.nii", True),
     ],
 )
 def test_names_tell_whether_a_patient_is_on_both_sides_of_the_split(tmp_path, one, other, same):

@@ -8,7 +8,7 @@ import pydicom
 import pytest
 
 from monai_cylindrical import InputError, evaluate, segment
-from monai_cylindrical.datasets.labels import read_case
+from monai_cylindrical.datasets.labels import read_case, read_labels
 from monai_cylindrical.datasets.layouts import find_dataset
 from monai_cylindrical.datasets.load_cases import load_cases
 from monai_cylindrical.datasets.sources import Sources
@@ -59,10 +59,10 @@ def test_a_missing_structure_another_patient_s_and_two_versions_are_refused(tmp_
         read_case(first | {"label": second["label"]}, KIDNEYS)
     folder = tmp_path / "data/p0/study/301"
     shutil.copy(first["label"], folder / "again.dcm")
-    with pytest.raises(InputError, match="hold 'Kidney_L': keep one"):
+    with pytest.raises(InputError, match=r"'Kidney_L' in .* are one class: keep one"):
         read_case(first | {"label": folder}, KIDNEYS)
     (folder / "again.dcm").rename(folder.parent / "again.dcm")
-    with pytest.raises(InputError, match="hold 'Kidney_L': keep one"):
+    with pytest.raises(InputError, match=r"'Kidney_L' in .* are one class: keep one"):
         read_case(Sources.find(tmp_path / "data").train[0], KIDNEYS)
 
 
@@ -114,3 +114,51 @@ def test_a_listed_folder_of_two_phases_gives_the_one_that_its_label_refers_to(tm
     found, drawn = read_case({"image": tmp_path / "ct", "label": tmp_path / "seg.dcm"}, KIDNEYS)
     np.testing.assert_array_equal(found.hounsfield(), scan.hounsfield() + 5)
     np.testing.assert_array_equal(drawn, labels)
+    with pytest.raises(InputError, match=r"acquisition-1: its label was drawn on .*acquisition-2"):
+        read_case({"image": tmp_path / "ct/series-1-acquisition-1", "label": tmp_path / "seg.dcm"}, KIDNEYS)
+
+
+def test_a_label_under_another_scan_s_name_goes_to_the_scan_that_it_refers_to(tmp_path):
+    first, second = export(tmp_path, "by name")
+    Path(first["label"]).unlink()
+    Path(second["label"]).rename(first["label"])
+    assert find_dataset(tmp_path / "data").cases == [{"image": first["image"]}, second | {"label": first["label"]}]
+
+
+def test_two_spellings_of_a_class_in_one_file_are_refused_unless_one_is_empty(tmp_path):
+    slices = series()
+    scan, drawn = read_scan(write_dicom(tmp_path / "ct", slices), None), [square(slices[3])]
+    label = saved(tmp_path, rtstruct(slices, Liver=drawn, LIVER=[]))
+    assert read_labels(label, scan, {1: "liver"}).sum() == 36
+    with pytest.raises(InputError, match=r"its 'LIVER' and 'Liver' in .* are one class"):
+        read_labels(saved(tmp_path, rtstruct(slices, Liver=drawn, LIVER=[square(slices[4])])), scan, {1: "liver"})
+
+
+@pytest.mark.parametrize(
+    ("place", "zipped"), [("among the slices", "p1"), ("in a folder of its own", "p1/study/301"), ("by name", "")]
+)
+def test_a_zip_with_labels_in_it_is_refused_as_such(tmp_path, place, zipped):
+    export(tmp_path, place)
+    folder = tmp_path / "data" / zipped
+    archive = shutil.make_archive(folder, "zip", folder)
+    shutil.rmtree(folder)
+    with pytest.raises(InputError, match=r"\.zip: .*not read from a zip: unpack it"):
+        find_dataset(tmp_path / "data" if zipped else archive)
+
+
+@pytest.mark.parametrize("damaged", ["image", "label"])
+@pytest.mark.parametrize("place", ["in a folder of its own", "by the series that it refers to"])
+def test_a_damaged_slice_or_label_is_refused_and_not_left_out(tmp_path, place, damaged):
+    path = Path(export(tmp_path, place)[1][damaged])
+    file = min(path.iterdir()) if path.is_dir() else path
+    file.write_bytes(file.read_bytes()[:700])
+    with pytest.raises(InputError, match=f"damaged or incomplete DICOM file {file.name}|{file.name}: incomplete"):
+        load_cases(find_dataset(tmp_path / "data").cases, [], KIDNEYS, lambda *_: None)
+
+
+def test_a_label_whose_series_was_not_exported_is_named(tmp_path, caplog):
+    write_dicom(tmp_path / "ct", series(1))
+    saved(tmp_path / "drawn", rtstruct(series(2), organ=[square(series(2)[3])]))
+    with pytest.raises(InputError, match="that refers to them"):
+        find_dataset(tmp_path)
+    assert "label000: left out, as it is a label without a scan" in caplog.text

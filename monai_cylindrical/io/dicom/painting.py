@@ -10,31 +10,31 @@ from monai_cylindrical.io.dicom.volume import DicomSeries
 from monai_cylindrical.scan import Scan
 
 _OFF_SLICE = 0.25  # of a slice: a plane that is nearer than this lies on it
+_SAME_LENGTH = 0.75  # two reconstructions of one scan may end at other places
 
 
-def paint(structure: Structure, scan: Scan, mask: np.ndarray) -> tuple[bool, list[str]]:
-    """Add a structure to a mask on the scan's grid. Returns whether it has planes that all miss the scan, and notes."""
+def paint(structure: Structure, scan: Scan) -> tuple[np.ndarray, bool, list[str]]:
+    """A structure's uint8 mask on the scan's grid, whether it has planes that all miss the scan, and notes."""
     if structure.side and split_side(structure.name)[1] != structure.side:
         raise InputError(f"its code says {structure.side}, so its side is in doubt")
     is_own, notes = _is_drawn_on(source := structure.source(), scan)
     axis, planes, unused = structure.planes(scan)
+    mask = np.zeros(scan.voxels.shape, np.uint8, order="F")
     if not (drawn := [plane for plane in planes if not plane.is_empty]):
-        return False, unused
+        return mask, False, unused
     across = np.moveaxis(mask, axis, 0)
-    is_own = is_own or len(source.listed) == len(across)  # a conversion or an anonymised copy has lost the UIDs
     planes = sorted(planes, key=lambda plane: plane.at)
     is_new = np.diff([plane.at for plane in planes], prepend=-np.inf) > SAME_PLANE
-    fills, guess = _fills([plane for plane, new in zip(planes, is_new, strict=True) if new], axis, scan, is_own)
-    is_hit = False
+    levels = [plane for plane, new in zip(planes, is_new, strict=True) if new]
+    fills, sparse = _fills(levels, axis, scan, is_own, len(source.listed))
     for plane, level in zip(planes, np.cumsum(is_new) - 1, strict=True):
-        if not plane.is_empty and (slices := fills[level]).any():
-            across[slices] |= (inside := plane.draw(across[0].shape))
-            is_hit |= bool(inside.any())
-    if not is_hit:
+        if not plane.is_empty and fills[level].any():
+            across[fills[level]] |= plane.draw(across[0].shape)
+    if is_missed := not mask.any():
         notes.append("it covers no voxel of the scan")
     elif beyond := sum(not -1 < plane.at < len(across) for plane in drawn):
         notes.append(f"{beyond} of its {len(drawn)} planes lie beyond the scan")
-    return not is_hit, [*notes, *unused, *guess]
+    return mask, is_missed, [*notes, *unused, *sparse]
 
 
 def _is_drawn_on(source: References, scan: Scan) -> tuple[bool, list[str]]:
@@ -53,15 +53,17 @@ def _is_drawn_on(source: References, scan: Scan) -> tuple[bool, list[str]]:
     return False, []
 
 
-def _fills(planes: list[Plane], axis: int, scan: Scan, is_own: bool) -> tuple[np.ndarray, list[str]]:
+def _fills(planes: list[Plane], axis: int, scan: Scan, is_own: bool, listed: int) -> tuple[np.ndarray, list[str]]:
     """Planes x slices: which of the scan's slices along an axis each plane fills. And notes.
 
     Args:
         planes: in rising order of place, each at its own.
         is_own: whether they refer to this scan's slices.
+        listed: how many slices the label lists of the series that it was drawn on.
     """
     slices, slice_mm = np.arange(scan.voxels.shape[axis], dtype=float), scan.spacing_mm[axis]
     frames_k = scan.header.frames_k if axis == 2 and isinstance(scan.header, DicomSeries) else slices
+    is_own = is_own or listed == len(slices)  # a conversion or an anonymised copy has lost the UIDs
     at = np.array([plane.at for plane in planes])
     spacing, thickness = np.array([(plane.spacing_mm, plane.thickness_mm) for plane in planes]).T / slice_mm
     # In frames as they were measured, which are fewer than the slices where the series is uneven.
@@ -81,11 +83,16 @@ def _fills(planes: list[Plane], axis: int, scan: Scan, is_own: bool) -> tuple[np
         is_sparse = len(at) > 2 and np.median(np.diff(numbers)) > 1
         sparse = f"it is drawn on only {len(at)} of the {np.ptp(numbers) + 1} slices that it spans"
         return numbers[:, None] == nearest_frames, [sparse] * bool(is_sparse)
+    # Even steps may be thick slices, or every third thin one. Only thick ones make its series as long as the scan.
+    is_as_long = listed * widths.min() * _SAME_LENGTH < len(slices) < listed * widths.max() / _SAME_LENGTH
+    if are_thicker and not (spacing.any() or thickness.any() or is_as_long):
+        raise InputError(
+            f"its planes are up to {widths.max() * slice_mm:.3g} mm apart, and it does not say whether the slices"
+            " between them belong to it; give the DICOM series that it was drawn on"
+        )
     distances = np.abs(slices + 0.01 - at[:, None])  # a slice halfway between two planes takes the later one
     distances[distances > widths[:, None] / 2 + 0.005] = np.inf
-    is_guess = are_thicker and not (spacing.any() or thickness.any())
-    guess = f"it declares no spacing, so its planes were taken for slices of {widths.max() * slice_mm:.3g} mm"
-    return np.isfinite(distances) & (distances == distances.min(axis=0)), [guess] * bool(is_guess)
+    return np.isfinite(distances) & (distances == distances.min(axis=0)), []
 
 
 def _apparent(at: np.ndarray, slice_mm: float) -> np.ndarray:

@@ -85,7 +85,8 @@ class Structure:
         label: its name in the file.
         side: "left" or "right" if a code gives one, or "".
         planes: gives the axis of a scan that it is drawn across, its planes, and notes on what is left out.
-        is_stray: tells whether it is mere points or lines, or lies in another frame of reference than most.
+        is_stray: tells whether it is unfit to be a class: mere points or lines, such as an isocentre, or in another
+            frame of reference than most, such as a target that was drawn on a fused MR.
     """
 
     label: str

@@ -73,6 +73,7 @@ def read_dicom(path: Path, modality: Modality | None = None) -> Scan:
         modality: where there are several scans and only one is of this modality, that one is read.
     """
     stack, notes = choose_stack(path, modality)
+    survey(on_disk(path)).check_undamaged(stack)
     if stack.problem:
         raise InputError(stack.problem)
     if any(frame.slope == 0 for frame in stack.frames):
@@ -149,9 +150,9 @@ def choose_stack(path: Path, modality: Modality | None = None) -> tuple[Stack, l
     if len(stacks) > 1:
         listed = ", ".join(map(str, stacks))
         raise InputError(f"it holds {len(stacks)} scans: {listed}; give one, such as {path / stacks[0].name}")
-    found.check_undamaged(stacks[0] if stacks else None)
     if stacks:
         return stacks[0], notes
+    found.check_undamaged(None)
     if found.left_out == {"lone image": 1}:
         raise InputError("expected a 3D volume, but it is a single DICOM slice; give the folder of the whole series")
     if found.left_out:

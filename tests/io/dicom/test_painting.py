@@ -81,7 +81,18 @@ def test_contours_of_a_thicker_reconstruction_are_slices_and_its_gaps_stay_gaps(
     thick = series(2)[::3]
     label = KINDS["rtstruct"](thick, thick[1:4] + thick[6:8])
     assert_squares(read(tmp_path, label, series()), [*range(2, 11), *range(17, 23)])
-    assert "taken for slices of 9 mm" in caplog.text and "another phase" in caplog.text
+    assert "another phase" in caplog.text
+
+
+@pytest.mark.parametrize("kind", ["rtstruct", "seg without spacing"])
+def test_skipped_slices_are_not_filled_in_on_a_guess(tmp_path, kind):
+    slices = series()
+    label = KINDS[kind](slices, slices[6:20:3])
+    with pytest.raises(InputError, match="9 mm apart, and it does not say"):
+        read(tmp_path, label, like(BODY, BODY.voxels[:, :, :25]))
+    label.pop("ReferencedFrameOfReferenceSequence" if kind == "rtstruct" else "ReferencedSeriesSequence")
+    with pytest.raises(InputError, match="9 mm apart, and it does not say"):
+        read(tmp_path, label, BODY)
 
 
 def test_what_lies_beyond_a_shorter_scan_is_told(tmp_path, caplog):

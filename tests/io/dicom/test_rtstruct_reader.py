@@ -38,7 +38,7 @@ def test_an_open_curve_is_refused_and_stray_points_are_told(tmp_path, caplog):
             read(tmp_path, label, SLICES, name)
     assert list(dict(read_structures(saved(tmp_path, label), BODY))) == ["organ"]
     assert "left out 'curve'" in caplog.text and "left out 'isocentre'" in caplog.text
-    assert structure_names(saved(tmp_path, label), strays=False) == ["organ", "curve"]
+    assert structure_names(saved(tmp_path, label)) == ["organ", "curve"]
 
 
 COPIES = {
@@ -73,6 +73,25 @@ def test_structures_of_one_name_and_a_structure_in_two_items_are_whole(tmp_path)
     assert_squares(read(tmp_path, label, SLICES), range(5, 9))
 
 
+def test_a_copy_of_a_structure_counts_once_but_a_second_version_is_refused(tmp_path):
+    same, wider = (rtstruct(SLICES, organ=squares(), second=squares(high=high)) for high in (10, 11))
+    for label in (same, wider):
+        label.StructureSetROISequence[1].ROIName = "organ"
+    assert_squares(read(tmp_path, same, SLICES), range(5, 9))
+    with pytest.raises(InputError, match="'organ': two structures of this name"):
+        read(tmp_path, wider, SLICES)
+
+
+def test_each_structure_that_is_left_out_is_named(tmp_path, caplog):
+    point = item(ContourGeometricType="POINT", ContourData=[30, 30, 15])
+    label = rtstruct(SLICES, organ=squares(), body=squares(), isocentre=[point], target=squares())
+    label.StructureSetROISequence[3].ReferencedFrameOfReferenceUID = "1.99"
+    with caplog.at_level("INFO", "monai_cylindrical"):
+        read(tmp_path, label, SLICES)
+    told = [(record.levelname, record.message.rpartition(": ")[2]) for record in caplog.records]
+    assert told == [("INFO", "['body']"), ("WARNING", "['isocentre', 'target']")]
+
+
 FAULTS = {
     "slanted": lambda roi, contour: contour.update({"ContourData": [0, 0, 0, 20, 0, 20, 20, 20, 40]}),
     "damaged": lambda roi, contour: contour.update({"ContourData": [0, 0, 0, 1]}),
@@ -92,7 +111,7 @@ def test_a_structure_that_cannot_be_used_blocks_only_itself(tmp_path, cause):
 def test_a_structure_in_another_frame_of_reference_than_most_is_a_stray(tmp_path):
     label = rtstruct(SLICES, target=squares(), organ=squares(), absent=[])
     label.StructureSetROISequence[0].ReferencedFrameOfReferenceUID = "1.99"
-    assert structure_names(saved(tmp_path, label), strays=False) == ["organ", "absent"]
+    assert structure_names(saved(tmp_path, label)) == ["organ", "absent"]
 
 
 def test_a_structure_in_coronal_planes_is_read_beside_axial_ones(tmp_path):

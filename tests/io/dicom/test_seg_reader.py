@@ -5,7 +5,7 @@ from pydicom import uid
 from pydicom.sr.codedict import codes
 
 from monai_cylindrical.errors import InputError
-from monai_cylindrical.io.dicom_labels import read_structures, structure_names
+from monai_cylindrical.io.dicom_labels import read_structures, structure_names, structures_in
 from monai_cylindrical.io.read import read_scan
 from tests.io.dicom.label_files import LEFT, RIGHT, assert_squares, code, read, saved, seg, series
 from tests.io.scan_files import write_dicom
@@ -55,7 +55,7 @@ def test_a_segment_s_side_may_be_in_a_modifier(tmp_path, name, tags):
     label = seg(SLICES, SLICES[5:9])
     label.SegmentSequence[0].update(tags)
     assert structure_names(saved(tmp_path, label)) == [name]
-    assert structure_names(saved(tmp_path, label), sides=False) == [name.split()[0]]
+    assert structures_in(saved(tmp_path, label))[0].label == name.split()[0]
     assert_squares(read(tmp_path, label, SLICES, name), range(5, 9))
 
 
