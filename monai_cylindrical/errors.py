@@ -6,6 +6,7 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from pydoc import ErrorDuringImport
 
 
 class InputError(ValueError):
@@ -50,7 +51,7 @@ def cause_of(error: BaseException) -> BaseException:
     """What a transform or a component raised, without the errors of its own that MONAI wraps it in."""
     while type(error) is RuntimeError and error.__cause__:
         error = error.__cause__
-    return error
+    return error.value if isinstance(error, ErrorDuringImport) and error.value else error
 
 
 def is_library_file(path: Path) -> bool:

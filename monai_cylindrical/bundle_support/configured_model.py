@@ -51,15 +51,16 @@ def own_code(bundle: str | Path | None, metadata: Metadata, model: Path | None =
     """Make the bundle's own Python files the ones that run, and give their checksums.
 
     Args:
-        model: if it is not the bundle's own, the copy that its run keeps goes before the bundle's files.
+        model: if it is not the bundle's own, the copy that its run keeps goes before the bundle's files, and no
+            other code than it was trained with may stand in for that.
     """
-    if not bundle and not model:
-        check_running(metadata.get("own_code", {}))
-        return metadata.get("own_code", {})
-    folders = [Path(bundle)] if bundle else []
+    folders, expected = [Path(bundle)] if bundle else [], {} if bundle else metadata.get("own_code", {})
     if model and model != model_file(None, bundle):
-        folders.insert(0, copy_folder(model, ModelFile.read(model).description))
-    return checksums(use_code(folders))
+        file = ModelFile.read(model)
+        folders, expected = [copy_folder(model, file.description), *folders], file.record.get("own_code", {})
+    code = checksums(use_code(folders))
+    check_running(expected)
+    return code | expected
 
 
 def network(

@@ -17,6 +17,7 @@ from monai_cylindrical.runtime.atomic import atomic_path
 logger = logging.getLogger(__name__)
 
 _IMPORT_OF_0_1 = "monai_cylindrical.workflows"
+_GONE = re.compile(r"workflows\.(?!for_inference|without_random)")
 WIRING = {
     *("workflows", "python", "command_line", "bundle_root", "bundle_dir", "code", "written_config"),
     *("plan", "train", "segmenter", "evaluator", "initialize", "training", "inference", "run"),
@@ -57,8 +58,11 @@ def upgrade_configs(bundle: Path) -> None:
     shutil.copyfile(shipped_bundle() / "configs" / "infer.json", configs / "infer.json")
     for name in ("evaluate.yaml", "train.yaml", "inference.yaml"):
         today = yaml.safe_load((shipped := shipped_bundle() / "configs" / name).read_bytes())
-        own = yaml.safe_load((earlier / name).read_bytes()) if name != "evaluate.yaml" else {}
-        kept = {key: value for key, value in own.items() if key not in WIRING and "workflows" not in str(value)}
+        text = (earlier / name).read_text(encoding="utf-8") if name != "evaluate.yaml" else "{}"
+        own = yaml.safe_load(text.replace("$workflows.modality(@model_file)", "$@description.modality"))
+        kept = {key: value for key, value in own.items() if key not in WIRING and not _GONE.search(str(value))}
+        if isinstance(kept.get("preprocessing"), dict):
+            kept["preprocessing"] = {"_requires_": "@code"} | kept["preprocessing"]
         if kept.get("labelled_slices_only") is False:  # then the default, which now leaves it to the labels
             del kept["labelled_slices_only"]
         with atomic_path(configs / name) as partial:

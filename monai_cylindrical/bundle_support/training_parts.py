@@ -9,6 +9,7 @@ import torch
 from monai.bundle import ConfigParser
 from monai.data import Dataset
 
+from monai_cylindrical.bundle_support.code import checksums
 from monai_cylindrical.bundle_support.command_line import CommandLine
 from monai_cylindrical.bundle_support.configs import build_part, entry_of, read_config, set_value
 from monai_cylindrical.bundle_support.metadata import bundle_classes
@@ -81,6 +82,7 @@ def trainer(
     with escaping_unprintable(), quiet_libraries():
         engine = assemble(plan, dataset=dataset, network=network, copy_digest=copy.digest if copy else "", **parts)
     if copy:
+        engine.model.record["own_code"] = checksums(copy.code)
         engine.add_event_handler(RunEvents.BEGUN, lambda: copy.save(plan.folder.model_path, engine.model.description))
     return engine
 

@@ -44,11 +44,14 @@ def test_it_is_packed_anew_with_its_transform_and_trains_further(old, scan, phan
 
 def test_upgrading_in_place_keeps_its_settings_and_its_earlier_configs(old, scan):
     set_entries(old / "configs" / "train.yaml", {"recipe": {"batch": "@mine"}, "mine": 64})
+    inference = old / "configs" / "inference.yaml"
+    inference.write_text(inference.read_text().replace("keys: image, modality", "keys: [image], modality"))
     before = (old / "configs" / "train.yaml").read_bytes()
     copy_bundle("copy", source=old)
     for _ in range(2):
         upgrade_configs(old)
     config = yaml.safe_load((old / "configs" / "train.yaml").read_bytes())
     assert (config["recipe"], config["mine"], config["labelled_slices_only"]) == ({"batch": "@mine"}, 64, None)
+    assert yaml.safe_load(inference.read_text())["preprocessing"]["transforms"][0]["keys"] == ["image"]
     assert (old / "configs_0.1.0" / "train.yaml").read_bytes() == before
     assert dice_with(old, scan) == dice_with("copy", scan) > 0.7

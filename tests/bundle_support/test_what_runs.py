@@ -136,6 +136,22 @@ def test_a_packed_bundle_and_a_run_use_their_own_code_and_not_the_working_folder
     assert "needs the scan transform Scaled" in refusal(bundle, "inference", *options, overlay=other_setting)
 
 
+def test_a_model_away_from_its_run_takes_only_the_code_that_it_was_trained_with(bundle, negating_run, scan):
+    options = [
+        "--dataset_dir",
+        scan,
+        "--output_dir",
+        "out",
+        "--checkpoint",
+        shutil.copy(negating_run / "model.pt", "."),
+    ]
+    write_code(".", 1)
+    assert "needs its own helpers.py" in refusal(bundle, "inference", *options, overlay={"scan_transforms": [SCALED]})
+    write_code(".", -1)
+    run(bundle, "inference", *options, overlay={"scan_transforms": [SCALED]})
+    assert dice_of("out/phantom0_seg.nii.gz") > 0.7
+
+
 def test_a_bundle_s_code_is_in_its_digest(bundle, negating_run, scan):
     pack(negating_run, "packed")
     assert [segment(scan, "out", model="packed").scans[0].status for _ in range(2)] == ["segmented", "skipped"]
@@ -207,6 +223,10 @@ def test_a_bug_in_the_user_s_transform_gives_the_traceback_into_their_file(bundl
     config["scan_transforms"] = buggy
     with pytest.raises(TransformError, match="Buggy failed: AttributeError"):
         train(phantom_data, "run", config=config, classes=CLASSES, recipe=RECIPE)
+    Path("own_steps.py").write_text("no_such_name")
+    new_process()
+    with pytest.raises(SystemExit, match=r'own_steps\.py", line 1, in <module>'):
+        train_with(bundle, phantom_data, buggy)
 
 
 def test_what_a_config_calls_can_be_called_from_python(bundle, scan, tiny_model):
