@@ -118,6 +118,8 @@ def assemble(
         unlabelled = partial(model_labelled, plan.unlabelled, validate, scans.training[0].labelled)
         batches: PoleBatches
         if plan.start and keep < 1:
+            if plan.recipe.mistakes and "mistakes" in plan.recipe.given:
+                raise InputError("recipe#mistakes has no effect in fine-tuning, which draws poles near the corrections")
             batches = rehearsal = Rehearsal(*drawing, model, plan.start, keep, loss)
             loss = rehearsal.loss
             if plan.unlabelled:

@@ -97,6 +97,7 @@ def test_with_one_scan_the_record_says_that_the_dice_is_on_training_scans(traine
         ({"seed": 0.5}, "seed"),
         ({"recipe": {"bacth": 3}}, "did you mean 'batch'"),
         ({"recipe": {"augmentation": {"mirrror": 0}}}, "did you mean 'mirror'"),
+        ({"recipe": {"fill_in": True}}, "fill_in cannot take effect"),
         ({"labelling": {"ignore": 2}}, "no class has"),
         ({"start_from": ""}, "start_from needs a value"),
     ],
