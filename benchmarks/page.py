@@ -110,7 +110,7 @@ def speed(folder: Path) -> None:
             answered = f"state.scan.layers.clicks.length > {len(clicks)}"
             clicks.append(seconds(lambda: (person.page.mouse.down(), person.until(answered))))  # noqa: B023
             person.page.mouse.up()
-        print(f"a click: {median(clicks):.2f} s (median of {len(clicks)}), at most {max(clicks):.2f} s")
+        print(f"a click: {median(clicks):.2f} s, the median of", *(f"{each:.2f}" for each in clicks))
 
         person.go_to(k)
         person.press("a", "t")

@@ -8,7 +8,9 @@ import pytest
 from playwright.sync_api import expect
 
 import monai_cylindrical
+from monai_cylindrical.model_file.shipped import model_path
 from monai_cylindrical.phantom import abdomen
+from monai_cylindrical.serving.models import Models
 from tests.io.scan_files import write_nifti
 from tests.tiny import dice, phantom
 
@@ -205,6 +207,34 @@ def test_three_outlines_train_a_model_that_fills_in_the_organ(tmp_path, serving,
         expect(person.page.locator("#tally")).to_have_text("1 of 1 done")
         assert f"{np.count_nonzero(label.shown()) * scan.voxel_ml:.0f}" in person.page.inner_text("#scans")
         assert any(name.endswith("models/model.pt") for name in ZipFile(exported(person, "Bundle")).namelist())
+
+
+def test_classes_are_renamed_training_stops_and_an_earlier_model_returns(scans, serving, new_tab, tiny_model_path):
+    page = (person := new_tab()).page
+    with serving(scans, model=tiny_model_path) as (project, address):
+        person.visit(address)
+        person.add_class("cist")
+        page.get_by_label("Rename or remove cist").click()
+        page.fill("#class-editor input", "cyst")
+        page.keyboard.press("Enter")
+        page.get_by_label("Rename or remove cyst").click()
+        page.locator("#class-editor").get_by_text("Remove").click()
+        expect(page.locator("#classes li")).to_have_count(2)
+
+        person.draw(square(10, 10, 14, 6))
+        person.press("m")  # one slice is not the whole organ
+        page.locator("#question").get_by_text("Cancel").click()
+        page.get_by_role("button", name="Train").click()
+        page.get_by_role("button", name="Stop").click()
+        person.until("state.project.training.state === 'stopped'")
+        assert not project.label("p7").done
+
+        first = project.app.model_path.read_bytes()
+        Models(project.app).serve(model_path("kidneys"))
+        page.get_by_text("Earlier models").click()
+        page.get_by_role("button", name="Use", exact=True).click()
+        expect(page.locator(".note")).to_contain_text("in use again")
+        assert project.app.model_path.read_bytes() == first
 
 
 def test_a_corrected_result_changes_the_cohort_s_table(scans, tmp_path, serving, new_tab, tiny_model_path):

@@ -94,6 +94,7 @@ export async function nextSlice(fromFirst = false) {
     return;
   }
   scan.cursor[axis] = left[fromFirst ? 0 : (left.indexOf(scan.cursor[axis]) + 1) % left.length];
+  tell("The model is in doubt here. Correct the slice if need be, and confirm it with A, even if it holds none.");
   const orientations = /** @type {Orientation[]} */ (Object.keys(ORIENTATIONS));
   set({ main: orientations.find((each) => scan.planes[each].axis === axis) });
 }

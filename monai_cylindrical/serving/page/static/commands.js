@@ -6,7 +6,7 @@ import { byId, find, make } from "./dom.js";
 import { inTurn, travel } from "./editing.js";
 import { clearMessages, refuse } from "./messages.js";
 import { clamp } from "./plane.js";
-import { activeSlice, changed, needScan, set, state } from "./state.js";
+import { activeSlice, changed, needScan, servedModel, set, state } from "./state.js";
 import { toggleTraining } from "./training.js";
 
 /** @import {Tool} from "./state.js" */
@@ -43,6 +43,7 @@ function commandsFor(views) {
     const brushMm = state.brushMm + way * Math.ceil(state.brushMm / 6);
     set({ brushMm: clamp(brushMm, Number(BRUSH_MM.min), Number(BRUSH_MM.max)) });
   };
+  const noModel = () => !servedModel();
   const nextWindow = () => {
     const scan = needScan();
     const { windows } = scan.header;
@@ -64,10 +65,16 @@ function commandsFor(views) {
     undo: { key: "Ctrl+Z", words: "Undo", run: () => travel("undo"), disabled: () => !state.scan?.undo.length },
     redo: { key: "Ctrl+Y", words: "Redo", run: () => travel("redo"), disabled: () => !state.scan?.redo.length },
     confirm: { key: "A", words: "This slice is right, or take that back", run: confirmSlice },
-    segment: { key: "S", words: "Segment this scan", run: segment },
+    segment: { key: "S", words: "Segment this scan", run: segment, disabled: noModel },
     train: { key: "T", words: "Train, or stop training", run: toggleTraining },
-    doubt: { key: "D", words: "Show where the model is in doubt", run: toggleDoubt, pressed: () => state.showsDoubt },
-    slice: { key: "G", words: "Go to a slice worth painting", run: nextSlice },
+    doubt: {
+      key: "D",
+      words: "Show where the model is in doubt",
+      run: toggleDoubt,
+      disabled: () => noModel() && !state.showsDoubt,
+      pressed: () => state.showsDoubt,
+    },
+    slice: { key: "G", words: "Go to a slice worth painting", run: nextSlice, disabled: noModel },
     next: { key: "N", words: "Go to the next scan", run: nextScan },
     done: { key: "M", words: "Mark the scan as done, or reopen it", run: toggleDone },
     up: { key: "↑", words: "One slice up", run: () => step(-1), repeats: true },

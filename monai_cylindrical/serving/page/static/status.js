@@ -59,7 +59,11 @@ function drawNotes() {
 function drawMeaning() {
   const organ = organOf();
   byId("meaning").classList.toggle("absent", !state.scan || !organ);
-  if (!state.scan || !organ) return;
+  if (!state.scan || !organ) {
+    say("meaning-text", state.scan ? "Name a class on the right, and then draw around it here." : "");
+    byId("meaning").classList.remove("whole");
+    return;
+  }
   const { scan, plane, index } = activeSlice();
   const whole = scan.layers.isWhole([organ.id, plane.axis, index]);
   const { name } = organ;
