@@ -2,7 +2,8 @@ import nibabel as nib
 import numpy as np
 import pytest
 
-from monai_cylindrical.corrections.doubt import suggest_slices
+from monai_cylindrical.corrections.doubt import doubt_map, suggest_slices
+from monai_cylindrical.corrections.overview import Overview
 from monai_cylindrical.scan import Scan
 from monai_cylindrical.segmentation.prediction import Prediction, Region
 from tests.stand_in import blocks, prediction_of
@@ -29,3 +30,10 @@ def test_it_names_one_slice_in_each_doubtful_place_whatever_the_order_of_the_axe
     suggestion = suggest_slices(prediction, reordered(scan, orientation), 2)
     assert (suggestion.direction, suggestion.positions_mm) == ("S", heights_mm)
     assert [probability.take(k, suggestion.axis).max() for k in suggestion.slices] == pytest.approx([0.5, 0.3])
+
+
+@pytest.mark.parametrize(("probability", "doubt"), [(1, 0), (0.75, 0.75), (0.5, 1)])
+def test_the_map_of_doubt_peaks_where_a_class_is_as_likely_as_not(probability, doubt):
+    scan, labels = blocks()
+    overview = Overview.of(prediction_of(labels, probability=probability), scan)
+    np.testing.assert_allclose(doubt_map(overview), doubt * (labels > 0))

@@ -9,6 +9,7 @@ from fastapi.responses import JSONResponse, Response
 
 from monai_cylindrical.io.appearance import colour
 from monai_cylindrical.serving.exports import export_bundle, export_labels, export_table
+from monai_cylindrical.serving.models import Models
 from monai_cylindrical.serving.project import Project
 from monai_cylindrical.serving.training import Options
 
@@ -59,7 +60,7 @@ def project_router(project: Project) -> APIRouter:
         project.training.stop()
 
     @router.post("/serve")
-    def serve_model(model: Text) -> None:
+    def serve_model(model: str) -> None:
         project.training.go_back(model)
 
     @router.get("/export")
@@ -81,6 +82,7 @@ def _described(project: Project) -> dict[str, Any]:
         "title": next((path.parent.name for path in project.scans.paths().values()), ""),
         "review": project.reviewing,
         "fresh": project.is_fresh,
+        "trained": Models(project.app).were_trained(),
         "classes": [{"id": label, "name": name, "colour": colour(label)} for label, name in project.classes.items()],
         "scans": [asdict(scan) | {"id": scan.name} for scan in project.overview()],
         # In this order, a training that is over has its model in the list.

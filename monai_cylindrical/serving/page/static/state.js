@@ -31,6 +31,7 @@ export const state = {
     classes: [],
     scans: [],
     fresh: false,
+    trained: false,
     models: [],
     training: { state: "idle", percent: 0, served: false, summary: "" },
   },

@@ -53,7 +53,8 @@ export function drawTraining() {
   fill(byId("training"), summary, () => [new Text(summary)]);
   byId("training").classList.toggle("bad", training.state === "failed");
 
-  const scored = served && Object.keys(served.dice).length ? served : null;
+  // The figures of the model that a project begins with are of other scans than these.
+  const scored = state.project.trained && served && Object.keys(served.dice).length ? served : null;
   const names = state.project.classes.map(({ name }) => name);
   fill(byId("figures"), [scored, names], () => {
     if (!scored) return [];

@@ -82,6 +82,7 @@
  * @property {Organ[]} classes
  * @property {Row[]} scans
  * @property {boolean} fresh Whether nothing has been labelled or trained yet.
+ * @property {boolean} trained Whether it has a model of its own.
  * @property {Model[]} models The newest first.
  * @property {Training} training
  */
