@@ -17,9 +17,9 @@ from monai_cylindrical.errors import InputError, naming
 from monai_cylindrical.io.dicom.volume import holds_dicom
 from monai_cylindrical.io.dicom_labels import (
     is_dicom_label,
+    labels_drawn_on,
     read_structures,
     refuse_zipped_labels,
-    scans_drawn_on,
     structure_names,
     structures_in,
 )
@@ -73,8 +73,8 @@ def _phase_drawn_on(image: AnyScan, label: Label) -> AnyScan:
     """Of several scans in a folder, zip or file, the one that a DICOM label refers to. Any other image as it is."""
     if not (is_path(image) and holds_dicom(Path(image)) and (files := dicom_labels(label))):
         return image
-    found = scans_drawn_on(files, find_scans([on_disk(image)]))
-    phases = sorted({scan for own in found.values() for scan in own if on_disk(scan) == on_disk(image)})
+    found = labels_drawn_on(find_scans([on_disk(image)]), files)
+    phases = [scan for scan, own in found.items() if own and on_disk(scan) == on_disk(image)]
     if on_disk(image) == Path(image):
         return phases[0] if len(phases) == 1 else image
     if phases and Path(image) not in phases:

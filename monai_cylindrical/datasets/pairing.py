@@ -9,7 +9,7 @@ from pathlib import Path
 
 from monai_cylindrical.datasets.labels import Case, Label, dicom_labels, names_in
 from monai_cylindrical.errors import InputError, naming
-from monai_cylindrical.io.dicom_labels import is_dicom_label, scans_drawn_on, structure_names
+from monai_cylindrical.io.dicom_labels import is_dicom_label, labels_drawn_on, structure_names
 from monai_cylindrical.io.discover import on_disk, scan_name, scans_under, why_no_scan
 from monai_cylindrical.io.paths import visible
 
@@ -36,7 +36,7 @@ def pair(scans: list[Path], names: list[Path], *folders: Path, prefer: str | Non
                 below = label.parent.relative_to(folder)
                 exact[below / scan_name(label)].append(label)
                 loose[below / _bare(scan_name(label))].append(label)
-        drawn_on = _drawn_on(filter(is_dicom_label, files), scans)
+        drawn_on = labels_drawn_on(scans, list(filter(is_dicom_label, files)))
         placed = {label for labels in drawn_on.values() for label in labels}
         for index, (scan, name) in enumerate(zip(scans, names, strict=True)):
             stem = name.with_name(name.name.removesuffix("_0000") or name.name)
@@ -78,7 +78,7 @@ def dicom_cases(root: Path) -> tuple[list[Case], list[Path]]:
     places = list(scans_under(root))
     files = _dicom_files(dict.fromkeys(map(on_disk, places)))
     scans = [place for place in places if files and not why_no_scan(place)]
-    drawn_on = _drawn_on(files, scans)
+    drawn_on = labels_drawn_on(scans, files)
     cases = [_case(scan, drawn_on[scan]) for scan in scans if drawn_on[scan]]
     for scan in (scan for scan in scans if cases and not drawn_on[scan]):
         logger.warning("%s: left out, as no RTSTRUCT or DICOM SEG refers to it", scan)
@@ -112,15 +112,6 @@ def _paths(label: Label) -> list[Path]:
     return list(map(Path, label.values() if isinstance(label, dict) else label if isinstance(label, list) else [label]))
 
 
-def _drawn_on(labels: Iterable[Path], scans: list[Path]) -> dict[Path, list[Path]]:
-    """By scan, the RTSTRUCT and DICOM SEG files that refer to it."""
-    found, labels = defaultdict(list), list(labels)
-    for label, own in scans_drawn_on(labels, scans).items() if labels else ():
-        for scan in own:
-            found[scan].append(label)
-    return found
-
-
 def _named(labels: list[Path]) -> list[Path]:
     """Those that name their classes. They beat a label map, whose ids may mean anything."""
     named = []
@@ -131,7 +122,8 @@ def _named(labels: list[Path]) -> list[Path]:
 
 
 def _bare(name: str) -> str:
-    return _ROLE.sub("", name).strip("-_. ").casefold()
+    """Without words such as `_seg`. The numbers on either side of one stay apart, or `case1_seg1` would be `case11`."""
+    return _ROLE.sub(lambda role: "_" if name[role.end() :][:1].isdigit() else "", name).strip("-_. ").casefold()
 
 
 def _is_label(entry: Path, case: Path) -> bool:

@@ -86,20 +86,20 @@ def structure_names(path: Path) -> list[str]:
         return [each.name for each in structures_in(path) if not each.is_stray()]
 
 
-def scans_drawn_on(labels: Sequence[Path], scans: Sequence[Path]) -> dict[Path, list[Path]]:
-    """For each label, the scan that most of its structures refer to, or several if it does not say which.
+def labels_drawn_on(scans: Sequence[Path], labels: Sequence[Path]) -> dict[Path, list[Path]]:
+    """For each scan, the labels most of whose structures refer to it. One that does not say which has several scans.
 
     Args:
-        labels: RTSTRUCT and DICOM SEG files. One that cannot be read has no scan.
         scans: as `find_scans` gives them.
+        labels: RTSTRUCT and DICOM SEG files. One that cannot be read has no scan.
     """
     own, by_uid = {}, defaultdict(set)
-    for scan in filter(holds_dicom, scans):
+    for scan in filter(holds_dicom, scans if labels else ()):
         with suppress(InputError, OSError):
             own[scan] = References.to(choose_stack(scan)[0].frames)
             for uid in own[scan].uids:
                 by_uid[uid].add(scan)
-    found: dict[Path, list[Path]] = {label: [] for label in labels}
+    found: dict[Path, list[Path]] = {scan: [] for scan in scans}
     for label in labels:
         with suppress(InputError, OSError), parsing(label.name):
             votes: dict[Path, list[bool]] = defaultdict(list)
@@ -109,7 +109,8 @@ def scans_drawn_on(labels: Sequence[Path], scans: Sequence[Path]) -> dict[Path, 
                 for scan, fit in fits.items():
                     votes[scan].append(any(fit) and fit == max(fits.values()))
             ranks = {scan: (sum(each), each) for scan, each in votes.items() if any(each)}  # a tie goes to the first
-            found[label] = sorted(scan for scan, rank in ranks.items() if rank == max(ranks.values()))
+            for scan in (scan for scan, rank in ranks.items() if rank == max(ranks.values())):
+                found[scan].append(label)
     return found
 
 

@@ -64,11 +64,6 @@ def as_scan_with_warnings(source: AnyScan, modality: Modality | None) -> Scan:
     return scan
 
 
-def is_in_memory(source: object) -> bool:
-    """Whether `as_scan` takes it without being told of a file."""
-    return isinstance(source, Scan) or _kind(source) is not None
-
-
 def ras_from_space(affine: np.ndarray, space: object) -> np.ndarray:
     """A `MetaTensor`'s affine in RAS, given the `space` of its metadata, which MONAI takes for RAS if it is absent."""
     if space not in (None, "RAS", "LPS"):
@@ -103,23 +98,19 @@ def _from_simple_itk(image: Any) -> Unpacked:
     _check_one_volume(image, image.GetSize())
     # A copy, since a view would not keep the image alive.
     voxels = SimpleITK.GetArrayFromImage(image).T
-    return voxels, ras_from_itk(image.GetDirection(), image.GetSpacing(), image.GetOrigin()), ()
+    return voxels, _ras_from_itk(image, image.GetDirection()), ()
 
 
 def _from_itk(image: Any) -> Unpacked:
     import itk
 
     _check_one_volume(image, tuple(itk.size(image)))
-    direction = itk.array_from_matrix(image.GetDirection())
-    return (
-        itk.array_from_image(image).T,
-        ras_from_itk(direction, tuple(image.GetSpacing()), tuple(image.GetOrigin())),
-        (),
-    )
+    return itk.array_from_image(image).T, _ras_from_itk(image, itk.array_from_matrix(image.GetDirection())), ()
 
 
-def ras_from_itk(direction: Any, spacing: tuple[float, ...], origin: tuple[float, ...]) -> np.ndarray:
+def _ras_from_itk(image: Any, direction: Any) -> np.ndarray:
     """`ras_from_ijk` of an ITK image, whose world is LPS."""
+    spacing, origin = tuple(image.GetSpacing()), tuple(image.GetOrigin())
     return RAS_FROM_LPS @ from_matvec((np.reshape(direction, (len(origin), -1)) * spacing)[:3, :3], origin[:3])
 
 

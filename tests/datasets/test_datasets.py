@@ -274,6 +274,11 @@ def test_a_label_without_a_scan_is_named_in_a_part_s_folder_too(tmp_path, caplog
     assert "b.nii: left out, as it is a label without a scan" in caplog.text
 
 
+def test_a_numbered_mask_does_not_pass_for_the_label_of_another_case(tmp_path):
+    case = write_case(tmp_path, "images/case11.nii", "labels/case1_mask1.nii")
+    assert find_dataset(tmp_path).cases == [{"image": case["image"]}]
+
+
 def test_masks_lend_no_ids_to_label_maps_beside_them(tmp_path):
     write_case(tmp_path, "images/a.nii", "labels/a/")
     write_case(tmp_path, "images/b.nii", "labels/b.nii")

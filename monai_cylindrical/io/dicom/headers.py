@@ -34,12 +34,15 @@ PASSES = (
     ("diffusion", "MRDiffusionSequence", "DiffusionBValue"),
     ("energy", "CTXRayDetailsSequence", "KVP"),
     ("kernel", "CTReconstructionSequence", "ConvolutionKernel"),
+    ("inversion", "", "InversionTime"),
+    ("flip", "MRTimingAndRelatedParametersSequence", "FlipAngle"),
     ("stack", "FrameContentSequence", "StackID"),
     ("phase", "", "TriggerTime"),
     ("phase", "", "AcquisitionTime"),
 )
 """What tells passes over one part of the body apart within a series: a word, a functional group and an attribute."""
 NUMBERED_PASSES = 3  # the first of these, which are the scanner's own numbers
+TIMED_PASSES = 2  # the last of these, which may differ from slice to slice
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,12 +15,22 @@ from pydicom.filereader import read_partial
 from pydicom.tag import Tag
 
 from monai_cylindrical.errors import InputError
-from monai_cylindrical.io.dicom.headers import NUMBERED_PASSES, PASSES, Frame, parsing, read_frames, read_header, text
+from monai_cylindrical.io.dicom.headers import (
+    NUMBERED_PASSES,
+    PASSES,
+    TIMED_PASSES,
+    Frame,
+    parsing,
+    read_frames,
+    read_header,
+    text,
+)
 from monai_cylindrical.io.paths import Opener, dicom_files, extension, is_zip, may_be_scan, visible, zipped_files
 
 SAME_PLACE_MM = 0.01
 _SCAN_MODALITIES = ("CT", "MR", "OT", "")
 _FEWEST_SLICES = 8  # for a second stack within one series; fewer are pictures
+_HALF_A_DAY = 120000  # as DICOM writes a time; those further apart lie on two sides of midnight
 _MOST_STACKS = 64  # a series of projections has a plane for each image, and all are compared
 _GROUPING = (
     *("StudyInstanceUID", "SeriesInstanceUID", "SeriesNumber", "Modality", "SOPClassUID", "ImageType"),
@@ -248,7 +258,21 @@ def _passes(frames: list[Frame]) -> dict[str, list[Frame]]:
             for name, value in zip(names, values, strict=True)
             for further, part in _passes(passes[value]).items()
         }
-    return {"": frames}
+    return _phases_in_turn(frames) or {"": frames}
+
+
+def _phases_in_turn(frames: list[Frame]) -> dict[str, list[Frame]]:
+    """Where each slice has a time of its own, the first at each position is phase 1. Every position must have all."""
+    places = _grouped(frames, lambda frame: frame.position_mm.round(1).tobytes())
+    for index in range(-TIMED_PASSES, 0) if len(places) < len(frames) else ():
+        if not all(re.fullmatch(r"\d+\.?\d*", frame.passes[index]) for frame in frames):
+            continue
+        by_time = [{float(frame.passes[index]): frame for frame in place} for place in places]
+        is_whole = all(len(each) * len(places) == len(frames) for each in by_time)
+        if is_whole and np.ptp([list(each) for each in by_time]) < _HALF_A_DAY:
+            phases = zip(*([each[time] for time in sorted(each)] for each in by_time), strict=True)
+            return {f"-phase-{number}": list(phase) for number, phase in enumerate(phases, start=1)}
+    return {}
 
 
 def _pass_names(values: list[str], word: str) -> list[str]:

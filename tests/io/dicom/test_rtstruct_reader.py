@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from monai_cylindrical.errors import InputError
-from monai_cylindrical.io.dicom_labels import is_dicom_label, read_structures, scans_drawn_on, structure_names
+from monai_cylindrical.io.dicom_labels import is_dicom_label, labels_drawn_on, read_structures, structure_names
 from monai_cylindrical.io.read import read_scan
 from tests.io.dicom.label_files import BODY, LEFT, assert_squares, code, item, read, rtstruct, saved, series, square
 from tests.io.scan_files import like, write_itk
@@ -163,5 +163,5 @@ def test_what_plastimatch_writes_gives_its_mask(tmp_path):
     command = [program, "convert", "--input", ct, "--input-prefix", tmp_path / "masks", "--output-dicom", out]
     subprocess.run(command, check=True, capture_output=True)
     (label,) = filter(is_dicom_label, out.iterdir())
-    assert scans_drawn_on([label], [out]) == {label: [out]}
+    assert labels_drawn_on([out], [label]) == {out: [label]}
     np.testing.assert_array_equal(dict(read_structures(label, read_scan(out, None)))["shell"], shell)

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from pydicom import uid
 
+from monai_cylindrical.errors import InputError
 from monai_cylindrical.io.discover import find_scans, scan_name, source_files
 from monai_cylindrical.io.read import read_scan
 from tests.io.dicom.label_files import item
@@ -43,6 +44,8 @@ IN_FILES = {
     "type-water type-fat type-in_phase": [{"ImageType": dixon(word)} for word in ("WATER", "FAT", "IN_PHASE")],
     "phase-1 phase-2": [{"TriggerTime": 0}, {"TriggerTime": 400}],
     "phase-2 phase-1": [{"AcquisitionTime": "120100"}, {"AcquisitionTime": "120030"}],
+    "inversion-1 inversion-2": [{"InversionTime": 100}, {"InversionTime": 800}],
+    "flip-1 flip-2": [{"FlipAngle": 2}, {"FlipAngle": 15}],
     "echo-1-type-m echo-1-type-p echo-2-type-m echo-2-type-p": [
         {"EchoTime": time_ms, "ImageType": ["ORIGINAL", "PRIMARY", part]} for time_ms in (2, 4) for part in "MP"
     ],
@@ -109,3 +112,13 @@ def test_slices_that_differ_only_in_how_their_pixels_are_stored_are_one_scan(tmp
     scan = read_scan(write_dicom(tmp_path, slices))
     assert_same_anatomy(scan, SCANS[0])
     assert not scan.notes
+
+
+@pytest.mark.parametrize("keyword", ["TriggerTime", "AcquisitionTime"])
+def test_phases_whose_slices_each_have_a_time_are_sorted_by_it_unless_one_lacks_a_slice(tmp_path, keyword):
+    slices = passes([{}, {}])
+    for number, one in enumerate(slices):
+        setattr(one, keyword, str(100000 + number))
+    assert_scans(write_dicom(tmp_path / "whole", slices[::-1]), ["phase-1", "phase-2"])
+    with pytest.raises(InputError, match="positions are repeated"):
+        read_scan(write_dicom(tmp_path / "short", slices[1:]), None)

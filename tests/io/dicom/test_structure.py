@@ -5,7 +5,7 @@ import copy
 import pytest
 
 from monai_cylindrical.errors import InputError
-from monai_cylindrical.io.dicom_labels import scans_drawn_on
+from monai_cylindrical.io.dicom_labels import labels_drawn_on
 from monai_cylindrical.io.discover import find_scans
 from tests.io.dicom.label_files import BODY, assert_squares, read, references, rtstruct, saved, seg, series, square
 from tests.io.scan_files import like, multi_frame, write_dicom
@@ -52,9 +52,8 @@ def phases():
 
 
 def paired(folder, label, slices):
-    path = saved(folder, label)
-    found = scans_drawn_on([path], find_scans([write_dicom(folder / "ct", slices)]))
-    return [scan.name for scan in found[path]]
+    found = labels_drawn_on(find_scans([write_dicom(folder / "ct", slices)]), [saved(folder, label)])
+    return [scan.name for scan, labels in found.items() if labels]
 
 
 @pytest.mark.parametrize("kind", KINDS)
