@@ -108,14 +108,21 @@ def _ends_bluntly(planes: np.ndarray, values: np.ndarray, run: range, spacing_mm
     thickness = len(run) * spacing_mm[0] / width_mm
     if thickness < _FLAT and width_mm > _NARROWEST_FLAT_MM:
         return True
-    return all(thickness < _STUBBY and _goes_on(planes[end], values[end], values[beyond]) for end, beyond in ends)
+    return all(thickness < _STUBBY and _goes_on(planes, values, end, beyond) for end, beyond in ends)
 
 
-def _goes_on(outline: np.ndarray, values: np.ndarray, beyond: np.ndarray) -> bool:
-    """Whether the next slice differs far less from what is in the outline than the tissue around the outline does."""
+def _goes_on(planes: np.ndarray, values: np.ndarray, end: int, beyond: int) -> bool:
+    """Whether the next slice differs far less from what is in the outline than the tissue around the outline does.
+
+    Only its unlabelled voxels count, as it may hold the tip of a small organ.
+    """
+    outline = planes[end]
     around = ndimage.binary_dilation(outline, iterations=3) & ~ndimage.binary_dilation(outline)
-    inside = np.median(values[outline])
-    return bool(around.any() and abs(np.median(beyond[outline]) - inside) < abs(values[around].mean() - inside) / 4)
+    if not (around.any() and (further := values[beyond][outline & ~planes[beyond]]).size):
+        return False
+    inside, outside = np.median(values[end][outline]), values[end][around]
+    contrast, by_chance = abs(outside.mean() - inside), 3 * outside.std() / math.sqrt(further.size)
+    return bool(contrast > by_chance and abs(np.median(further) - inside) < contrast / 4)
 
 
 def _annotated_slices(drawn: np.ndarray) -> np.ndarray:

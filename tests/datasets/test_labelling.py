@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from monai_cylindrical.classes import UNLABELLED
@@ -30,6 +30,8 @@ def test_painted_slices_are_recognised_side_by_side_or_apart(axis, offsets):
 
 
 @given(st.floats(2, 25), st.sampled_from([1.0, 3.0, 5.0, 8.0]), st.floats(0, 1), st.sampled_from([0, 20, 100]))
+@example(4.25, 3.0, 0.0, 100)
+@example(5.25, 8.0, 0.5, 0)
 def test_a_whole_ball_is_not_taken_for_slices_however_few_show_it(radius_mm, slice_mm, shift, contrast):
     x, y, z = np.ogrid[-30:30, -30:30, -30:30]
     ball = (x**2 + y**2 + ((z + shift) * slice_mm) ** 2 < radius_mm**2).astype(np.uint8)
