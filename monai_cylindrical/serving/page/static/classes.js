@@ -4,7 +4,7 @@ import { lookAt } from "./actions.js";
 import { post } from "./api.js";
 import { byId, cssColour, fill, find, make, swatch, volumeText } from "./dom.js";
 import { clearMessages, refuse } from "./messages.js";
-import { refresh } from "./project.js";
+import { openScan, refresh } from "./project.js";
 import { organOf, set, state } from "./state.js";
 
 /** @import {Organ} from "./types.js" */
@@ -32,9 +32,11 @@ async function addClass(field) {
 
 /** @param {string | null} model */
 async function beginWith(model) {
+  const segmented = Boolean(state.scan?.doubt);
   await post("begin", {}, { model });
   await refresh();
   if (!model) byId("new-class").focus();
+  if (segmented) await openScan(state.chosen);
 }
 
 /** @param {Organ} organ */

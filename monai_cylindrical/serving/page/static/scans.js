@@ -17,10 +17,12 @@ const isFlagged = (row) => row.flags.length > 0 && row.state !== "done";
 
 /** @param {Row} row */
 function stateText(row) {
+  if (row.state === "done" && state.project.review) return "accepted";
   if (row.state === "done" || row.state === "refused") return row.state;
   if (isFlagged(row)) return "flagged";
   if (row.painted_slices) return counted(row.painted_slices, "slice");
-  return row.state === "started" ? "started" : "";
+  if (row.state === "started") return row.state;
+  return Object.keys(row.volumes_ml).length && !state.project.review ? "segmented" : "";
 }
 
 /** @param {Row} row */
