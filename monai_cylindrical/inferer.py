@@ -17,6 +17,7 @@ from monai_cylindrical.geometry.cylinder import Nest, as_nest
 from monai_cylindrical.model import Model
 from monai_cylindrical.networks import evaluating, probe
 from monai_cylindrical.scan import Scan
+from monai_cylindrical.segmentation.context import Guide
 from monai_cylindrical.segmentation.prediction import Prediction
 from monai_cylindrical.segmentation.prepared import PreparedScan
 from monai_cylindrical.segmentation.search import Search
@@ -108,7 +109,8 @@ class CylinderInferer(Inferer):
                     results.append(torch.from_numpy(predictions[-1].labels)[None])
                 else:
                     prepared = PreparedScan.of(scan, nest, window, inputs.device if model is None else model.device)
-                    results.append(_probabilities(prepared, call, search, inside))
+                    guide = None if model is None else model.guide(prepared, search)
+                    results.append(_probabilities(prepared, call, search, inside, guide))
         stacked = results[0][None] if len(results) == 1 else torch.stack(results)
         result = MetaTensor(stacked.to(inputs.device))
         if isinstance(inputs, MetaTensor):
@@ -168,11 +170,13 @@ def _inside(scan: Scan, mask: torch.Tensor | None, index: int, box: Sequence[sli
     return inside
 
 
-def _probabilities(prepared: PreparedScan, network: Network, search: Search, inside: np.ndarray | None) -> torch.Tensor:
+def _probabilities(
+    prepared: PreparedScan, network: Network, search: Search, inside: np.ndarray | None, guide: Guide | None
+) -> torch.Tensor:
     grid, device = prepared.grid, prepared.sampler.pyramid.device
     classes, _ = probe(network, prepared.sampler.nest.patch_shape, device)
     result = torch.zeros((classes, *grid.scan_shape), device=device)
-    for box, probabilities in prepared.search(network, search, prepared.mask(inside)):
+    for box, probabilities in prepared.search(network, search, prepared.mask(inside), guide=guide):
         # With a rim of nothing around each box, neighbours add up to what one interpolation would give.
         start, stop = box_ends(box)
         before, after = (start > 0).astype(int), (stop < grid.shape).astype(int)

@@ -20,12 +20,16 @@ from monai_cylindrical.model_file.file import ModelFile
 from monai_cylindrical.model_file.shipped import bundle_at, model_path
 from monai_cylindrical.networks import evaluating, make_network
 from monai_cylindrical.networks.arithmetic import matmul_dtype
+from monai_cylindrical.networks.context import ContextNet
 from monai_cylindrical.runtime.device import choose_device
 from monai_cylindrical.scan import Modality, Scan
 from monai_cylindrical.segmentation.cleanup import Cleanup, to_prediction
+from monai_cylindrical.segmentation.context import Context, Guide
 from monai_cylindrical.segmentation.prediction import Prediction
 from monai_cylindrical.segmentation.prepared import PreparedScan
 from monai_cylindrical.segmentation.search import Search
+
+_OF_LATTICES = ("coarsest", "sure", "hint", "floor", "checkered", "split")
 
 
 class Model(nn.Module):
@@ -54,6 +58,7 @@ class Model(nn.Module):
         if network is None:
             network = make_network(description.network, description.nest.patch_shape, len(description.classes) + 1)
         self.network = network
+        self.context = _context_network(description)
         self._chosen: Classes | None = None
         # It travels with the weights, because MONAI's tools load those alone into a model that they made earlier.
         self.fingerprint: torch.Tensor
@@ -86,7 +91,13 @@ class Model(nn.Module):
 
     @property
     def file(self) -> ModelFile:
-        return ModelFile(self.description, self.record, self.state_dict())
+        """The context network's convolutions are most of its size, and are stored in half precision."""
+        weights = {
+            name: tensor.half() if name.startswith("context.") and tensor.ndim == 5 else tensor
+            for name, tensor in self.state_dict().items()
+            if self.description.context or not name.startswith("context.")
+        }
+        return ModelFile(self.description, self.record, weights)
 
     def save(self, path: str | Path) -> None:
         self.file.save(Path(path))
@@ -127,6 +138,12 @@ class Model(nn.Module):
         narrowed._chosen = pick_classes(self.classes, names)
         return narrowed
 
+    def set_context(self, context: Context | None) -> None:
+        """Give the model a context network with random weights, for training, or none."""
+        self.description = replace(self.description, context=context)
+        self.context = _context_network(self.description)
+        self.to(self.device).train(self.training)
+
     def forward(self, patches: torch.Tensor) -> torch.Tensor:
         return self.network(self.patch_transform(patches))
 
@@ -148,6 +165,16 @@ class Model(nn.Module):
         if scan.modality and self.description.needs_scan_transforms:
             raise InputError(f"the model needs {self.description.needs[0]} first: segment with its bundle")
         return PreparedScan.of(scan, self.description.nest, self.description.window, self.device)
+
+    def guide(self, prepared: PreparedScan, search: Search) -> Guide | None:
+        """What the context network says of a scan, if the model has one. It must be in evaluation mode."""
+        if self.context is None or self.description.context is None or prepared.image is None:
+            return None
+        own = self.description.search
+        if search.strides and (changed := [key for key in _OF_LATTICES if getattr(search, key) != getattr(own, key)]):
+            raise InputError(f"search: {changed[0]} would have no effect, as this model's context network guides it")
+        dtype = matmul_dtype(self.context, self.device, float32=search.float32)
+        return Guide.of(self.context, self.description.context, prepared.image, prepared.sampler.nest.voxel_mm, dtype)
 
     def predict(
         self,
@@ -179,10 +206,15 @@ class Model(nn.Module):
         labels = np.zeros(prepared.grid.scan_shape, np.uint8, order="C" if c_order else "F")
         with evaluating(self):
             search = search or self.description.search
-            dtype = self.matmul_dtype(search)
-            found = prepared.search(network or self, search, prepared.mask(mask), least_ml, channels, dtype)
+            dtype, guide = self.matmul_dtype(search), self.guide(prepared, search)
+            found = prepared.search(network or self, search, prepared.mask(mask), least_ml, channels, dtype, guide)
             prediction = to_prediction(found, prepared.grid, self.classes, rules, labels)
         return prediction if mask is None else _within(prediction, mask != 0)
+
+
+def _context_network(description: Description) -> ContextNet | None:
+    context = description.context
+    return None if context is None else ContextNet(len(description.classes) + 1, context.widths, context.depths)
 
 
 def needs_its_bundle(description: Description, path: Path) -> str:

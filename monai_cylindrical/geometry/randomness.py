@@ -19,6 +19,9 @@ class Random:
     def uniform(self, *shape: int) -> torch.Tensor:
         return torch.rand(shape, generator=self._generator, device=self.device)
 
+    def number(self, low: float = 0, high: float = 1) -> float:
+        return low + (high - low) * float(self.uniform(1))
+
     def normal(self, *shape: int) -> torch.Tensor:
         return torch.randn(shape, generator=self._generator, device=self.device)
 

@@ -7,9 +7,11 @@ from dataclasses import asdict, dataclass, field
 from typing import Annotated, Any
 
 from monai_cylindrical.classes import Classes, parse_classes
+from monai_cylindrical.errors import InputError
 from monai_cylindrical.geometry.cylinder import Nest
 from monai_cylindrical.scan import Modality
 from monai_cylindrical.segmentation.cleanup import Cleanup
+from monai_cylindrical.segmentation.context import Context
 from monai_cylindrical.segmentation.search import Search
 from monai_cylindrical.settings import Settings, build, check_by_name, check_modality, made_by
 from monai_cylindrical.window import AnyWindow, check_window
@@ -49,6 +51,7 @@ class Description(Settings):
         network: its `name` and settings.
         cleanup: by label id.
         needs: in the order in which they run.
+        context: the context network, if the model has one.
     """
 
     classes: Annotated[Classes, lambda _, given: parse_classes(given)]
@@ -61,10 +64,17 @@ class Description(Settings):
     needs: Annotated[
         tuple[Requirement, ...], lambda name, given: tuple(build(Requirement, each, name) for each in given)
     ] = ()
+    context: Annotated[Context | None, made_by(Context)] = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self.search.log_odds(len(self.classes))  # refuses another number of factors
+        if self.context and not self.suits_context:
+            raise InputError("context: it needs cylinders in millimetres, of which one has a shrink of 1")
+
+    @property
+    def suits_context(self) -> bool:
+        return self.nest.voxel_mm is not None and 1 in self.nest.shrinks
 
     @property
     def has_own_network(self) -> bool:

@@ -57,6 +57,8 @@ class ModelFile:
         described = self.description.plain()
         if described["search"]["odds"] == [1]:
             del described["search"]["odds"]
+        if not described["context"]:
+            del described["context"]
         digest = hashlib.sha256(json.dumps(described, sort_keys=True).encode())
         for tensor in self.weights.values():
             digest.update(tensor.cpu().numpy().tobytes())

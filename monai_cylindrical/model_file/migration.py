@@ -7,7 +7,7 @@ import torch
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.model_file.description import fingerprint
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 Content = dict[str, Any]
 
@@ -23,7 +23,7 @@ def migrated(content: Content) -> Content:
     version = content.get("format_version")
     if version == FORMAT_VERSION:
         return content
-    if version not in (1, 2):
+    if version not in (1, 2, 3):
         raise InputError(f"its format is {version!r}, and this release reads up to {FORMAT_VERSION}: upgrade it")
     try:
         return (_model_from if content["kind"] == "model" else _checkpoint_from)(version, content)
@@ -32,7 +32,7 @@ def migrated(content: Content) -> Content:
 
 
 def _model_from(version: int, content: Content) -> Content:
-    for step in (_model_from_1, _model_from_2)[version - 1 :]:
+    for step in (_model_from_1, _model_from_2, _model_from_3)[version - 1 :]:
         content = step(content)
     return content
 
@@ -68,3 +68,7 @@ def _network_from_1(settings: Content) -> Content:
 def _model_from_2(content: Content) -> Content:
     old = content["description"]
     return content | {"format_version": 3, "description": old | {"search": _SEARCH_2 | old["search"]}}
+
+
+def _model_from_3(content: Content) -> Content:
+    return content | {"format_version": 4, "description": content["description"] | {"context": None}}

@@ -22,7 +22,7 @@ from monai_cylindrical.window import Window
 _POLES_A_POSE = 32
 _MAX_STRETCH = 1.7  # the rare sample that would go further stops there
 _USUAL_LESIONS = 0.15
-_NARROWEST_HU = 50  # a narrower window means that the user's own transform has rescaled the scan
+NARROWEST_HU = 50  # a narrower window means that the user's own transform has rescaled the scan
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ class _Posing(Settings, ABC):
         labels = scan.block_labels(poles_ijk, block_mm @ pose.mT / voxel_mm)
 
         window = scan.prepared.window
-        window = window if isinstance(window, Window) and window.width_hu >= _NARROWEST_HU else Window()
+        window = window if isinstance(window, Window) and window.width_hu >= NARROWEST_HU else Window()
         view = View(patches.flatten(2), labels, samples_mm, block_mm, spans_mm.mean(dim=2), window, random)
         self._change_appearance(view, scan, poles_ijk, (pose / voxel_mm[:, None]).repeat_interleave(each, dim=0))
         view.cut(self.cuts)

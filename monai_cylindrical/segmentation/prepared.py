@@ -15,6 +15,7 @@ from monai_cylindrical.geometry.sampling import Sampler
 from monai_cylindrical.networks import probe
 from monai_cylindrical.networks.arithmetic import matmuls_in
 from monai_cylindrical.scan import Box, Scan
+from monai_cylindrical.segmentation.context import Guide
 from monai_cylindrical.segmentation.search import Classifier, Search, run_search
 from monai_cylindrical.window import AnyWindow
 
@@ -72,6 +73,7 @@ class PreparedScan:
         least_ml: float = 0,
         channels: Sequence[int] | None = None,
         dtype: torch.dtype = torch.float32,
+        guide: Guide | None = None,
     ) -> Iterator[tuple[Box, torch.Tensor]]:
         """`run_search` with this scan's patches, for a network in evaluation mode.
 
@@ -102,7 +104,8 @@ class PreparedScan:
         skip = above_floor if self.window and search.floor else None
         batch = max(1, samples // math.prod(nest.patch_shape))
         classifier = Classifier(probabilities, pyramid.shape, 1 + len(kept), block, batch, pyramid.device, skip)
-        yield from run_search(classifier, search, mask, least_ml / self.grid.voxel_ml)
+        guide = guide.only(kept) if guide and len(kept) < classes - 1 else guide
+        yield from run_search(classifier, search, mask, least_ml / self.grid.voxel_ml, guide)
 
 
 def _to_levels(scan: Scan, low: float, high: float, stored: torch.Tensor) -> torch.Tensor:

@@ -14,17 +14,10 @@ from monai_cylindrical.errors import InputError
 from monai_cylindrical.geometry.boxes import as_box, box_ends
 from monai_cylindrical.geometry.grid import Shape
 from monai_cylindrical.geometry.sampling import block_offsets
+from monai_cylindrical.networks.context import CELL
 from monai_cylindrical.scan import Box
-from monai_cylindrical.settings import (
-    Flag,
-    Settings,
-    Share,
-    between,
-    one_of,
-    real,
-    several,
-    whole,
-)
+from monai_cylindrical.segmentation.context import Guide
+from monai_cylindrical.settings import Flag, Settings, Share, between, one_of, real, several, whole
 
 MAX_VALUES = 2**30  # 100 classes over a whole trunk
 _DOUBT = -1  # a cell's verdict, where it is not a class
@@ -141,27 +134,32 @@ class _Eighths:
 
 
 def run_search(
-    classifier: Classifier, search: Search, mask: torch.Tensor | None = None, least_voxels: float = 0
+    classifier: Classifier,
+    search: Search,
+    mask: torch.Tensor | None = None,
+    least_voxels: float = 0,
+    guide: Guide | None = None,
 ) -> Iterator[tuple[Box, torch.Tensor]]:
     """Disjoint boxes, each with the probabilities of all classes in it. Everywhere else is background.
 
     With a boolean `mask` of the volume's shape, so is everywhere outside the mask. A box of fewer than
-    `least_voxels` is left out, for a caller that would drop so small a piece anyway.
+    `least_voxels` is left out, for a caller that would drop so small a piece anyway. A `guide` stands in for the
+    lattices before the last, and the probabilities are then the mean of its own and the classifier's.
     """
     if any(step > size for step, size in zip(search.step, classifier.block, strict=True)):
         raise InputError(f"a step of {search.step} would skip voxels: the network names a block of {classifier.block}")
-    stride = (search.strides or [max(search.step)])[-1]
-    splits = search.split and 2 * max(search.step) <= stride <= min(classifier.block)
-    eighths = _Eighths(classifier, stride, search.sure) if splits else None
-    if search.strides:
-        asked = dict.fromkeys(search.strides, classifier)
-        asked[stride] = replace(classifier, probabilities=eighths or classifier.probabilities)
-        coarsest, *others = search.strides
-        verdicts = _first_lattice(asked[coarsest], coarsest, replace(search, hint=search.hint / 2), mask)
-        for finer in others:
-            verdicts = _refine(asked[finer], verdicts, finer, search)
-    else:
+    eighths = None
+    if not search.strides:
+        stride = max(search.step)
         verdicts = torch.full(classifier.lattice(stride), _DOUBT, dtype=torch.int16, device=classifier.device)
+    elif guide:
+        stride, (most, best) = CELL, guide.shares.max(dim=0)
+        verdicts = best.short().masked_fill_(most < guide.settings.sure, _DOUBT).contiguous()
+    else:
+        stride = search.strides[-1]
+        splits = search.split and 2 * max(search.step) <= stride <= min(classifier.block)
+        eighths = _Eighths(classifier, stride, search.sure) if splits else None
+        verdicts = _coarse_to_fine(classifier, search, mask, eighths)
     unsettled = _unsettled(verdicts, stride, classifier.block)
     if mask is not None:
         allowed = _any_in_cell(mask, stride)
@@ -177,10 +175,25 @@ def run_search(
             )
         so_far = eighths.split(cells, verdicts[cells]) if eighths else (verdicts[cells], unsettled[cells], stride)
         probabilities = _vote(classifier, search.step, box, *so_far)
+        if guide:
+            guide.mix_into(probabilities, box)
         if mask is not None:
             probabilities *= mask[box]
             probabilities[0] += ~mask[box]
         yield box, probabilities
+
+
+def _coarse_to_fine(
+    classifier: Classifier, search: Search, mask: torch.Tensor | None, eighths: _Eighths | None
+) -> torch.Tensor:
+    """The verdicts of the last lattice but one."""
+    asked = dict.fromkeys(search.strides, classifier)
+    asked[search.strides[-1]] = replace(classifier, probabilities=eighths or classifier.probabilities)
+    coarsest, *others = search.strides
+    verdicts = _first_lattice(asked[coarsest], coarsest, replace(search, hint=search.hint / 2), mask)
+    for finer in others:
+        verdicts = _refine(asked[finer], verdicts, finer, search)
+    return verdicts
 
 
 def _judge(classifier: Classifier, cells: torch.Tensor, stride: int, search: Search) -> torch.Tensor:

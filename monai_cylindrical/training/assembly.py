@@ -21,6 +21,7 @@ from monai_cylindrical.geometry.randomness import Random
 from monai_cylindrical.model import Model
 from monai_cylindrical.model_file.description import OWN_NETWORK, Description, Requirement
 from monai_cylindrical.networks import evaluating, probe
+from monai_cylindrical.sampling.augmentation import as_augmentation
 from monai_cylindrical.segmentation.cleanup import Cleanup
 from monai_cylindrical.segmentation.search import Search
 from monai_cylindrical.settings import overridden
@@ -28,6 +29,7 @@ from monai_cylindrical.training.batches import PoleBatches
 from monai_cylindrical.training.budget import Budget
 from monai_cylindrical.training.data import Scans, TrainingScan, load_scans, window_for
 from monai_cylindrical.training.few_slices import fill_in
+from monai_cylindrical.training.joining import context_training, settle_context
 from monai_cylindrical.training.loss import PoleLoss
 from monai_cylindrical.training.mirroring import look_mirrored, mirror_pairs
 from monai_cylindrical.training.odds import derive_odds
@@ -104,6 +106,8 @@ def assemble(
         # Each process, and each resumed part of a run, draws other examples.
         stream = hash((plan.seed, plan.ranks.rank, plan.folder.resumed["steps"] if plan.folder.resumed else 0)) % 2**32
         train.seed(stream)
+        default_steps = train.augmentation == as_augmentation(None, plan.modality) and not train.on_patches
+        on_trial = settle_context(plan, model, scans, budget, default_steps=default_steps)
         keep = _weight_of_labels(plan, len(scans.training))
         # A model that is being corrected knows more of an organ's shape than a few outlines tell.
         fill_in(scans.training, plan.classes, plan.recipe.fill_in if keep == 1 else bool(plan.recipe.fill_in))
@@ -112,7 +116,13 @@ def assemble(
         logger.info("training on %d scans for %s", len(scans.training), names)
         sparse = any(scan.labelled.sparse for scan in scans.training)
         selection = Selection(
-            model, scans.held_out, scans.trained_on, plan.recipe, sparse=sparse, fine_tuning=plan.fine_tuning
+            model,
+            scans.held_out,
+            scans.trained_on,
+            plan.recipe,
+            sparse=sparse,
+            fine_tuning=plan.fine_tuning,
+            context_on_trial=on_trial,
         )
         drawing, label_more = (scans.training, train, plan.recipe.batch, Random(stream, plan.device)), None
         unlabelled = partial(model_labelled, plan.unlabelled, validate, scans.training[0].labelled)
@@ -134,6 +144,7 @@ def assemble(
             selection,
             budget,
             label_more,
+            context_training(plan, model, batches, keep),
             **engine_options,
         )
 

@@ -36,8 +36,11 @@ class MuonAndAdamW(torch.optim.AdamW):
                 state.update(step=torch.zeros(()), momentum=gradient.clone())
             state["step"] += 1  # AdamW looks for it when a checkpoint is loaded
             momentum = state["momentum"].lerp_(gradient, 1 - _MOMENTUM)
-            direction = orthogonalised(gradient.lerp_(momentum, _MOMENTUM).to(self._dtype))
-            weights.mul_(1 - rate * decay).sub_(direction, alpha=rate * _STEP_SIZE * max(weights.shape) ** 0.5)
+            # A convolution's weights count as a matrix with a row for each output, in their order in memory.
+            ahead = gradient.lerp_(momentum, _MOMENTUM).to(self._dtype).movedim(1, -1)
+            direction = orthogonalised(ahead.flatten(1))
+            size = rate * _STEP_SIZE * max(direction.shape) ** 0.5
+            weights.mul_(1 - rate * decay).sub_(direction.reshape(ahead.shape).movedim(-1, 1), alpha=size)
             weights.grad = None  # so that AdamW leaves it alone
         return super().step(closure)
 

@@ -11,6 +11,7 @@ from monai_cylindrical.geometry.cylinder import Nest
 from monai_cylindrical.geometry.poles import BoundaryPoles, PoleSampler
 from monai_cylindrical.sampling.labelled_scan import Augmenter
 from monai_cylindrical.segmentation.cleanup import Cleanup
+from monai_cylindrical.segmentation.context import Context
 from monai_cylindrical.segmentation.search import Search
 from monai_cylindrical.settings import (
     Settings,
@@ -33,6 +34,10 @@ def _check_sampler(name: str, given: Any) -> PoleSampler:
     return given if callable(given) else build(BoundaryPoles, given, name)
 
 
+def _check_context(name: str, given: Any) -> Context | bool:
+    return build(Context, given, name) if isinstance(given, Context | Mapping) else check_flag(name, given)
+
+
 @dataclass(frozen=True)
 class Recipe(Settings):
     """A part that is an object may also be given as its fields by name. None lets the training data decide.
@@ -41,6 +46,7 @@ class Recipe(Settings):
         nest, network, window: what the model is. They come from the model that training starts from, if there is one.
         search, cleanup: how the model will segment. Fields by name replace only those of the derived ones, and
             `cleanup` does so for every class.
+        context: whether a context network trains too, or its settings. By default in a long run of the default recipe.
         mirror: by default, only if each class has a twin on the other side, by name and by its labels.
         mistakes: the share of poles that are drawn near earlier plain mistakes.
         batch: poles in a step, for each process.
@@ -64,6 +70,7 @@ class Recipe(Settings):
     cleanup: Annotated[Cleanup | Mapping[str, Any] | None, changes_to(Cleanup())] = None
     poles: Annotated[PoleSampler, _check_sampler] = field(default_factory=BoundaryPoles)
     augmentation: Augmenter | Mapping[str, Any] | None = None
+    context: Annotated[Context | bool | None, _check_context] = None
     mirror: Annotated[bool | None, check_flag] = None
     mistakes: Annotated[float, between(0, 0.9)] = 0.15
     batch: Annotated[int, whole(2, 2**16)] = 1024

@@ -80,6 +80,12 @@ class Rehearsal(PoleBatches):
             labels = corrected.scan.block_labels(poles).view(-1, *batch["label"].shape[1:])
             yield {"image": torch.cat([batch["image"], patches]), "label": torch.cat([batch["label"], labels])}
 
+    def correction(self) -> tuple[TrainingScan, torch.Tensor] | None:
+        """Any scan that was corrected, and a voxel near one of its corrections."""
+        drawn = [(scan, each.near_corrections(1, self.random)) for scan, each in self._corrected.items()]
+        found = [(scan, voxels[0]) for scan, voxels in drawn if len(voxels)]
+        return found[int(self.random.below(len(found)))] if found else None
+
     def report(self, batch: Batch, logits: torch.Tensor) -> None:
         """The corrections take the place of mined mistakes."""
 

@@ -1,8 +1,9 @@
 """Keeping the best model of a run."""
 
 import time
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from statistics import fmean, median
 from typing import Any
 
@@ -24,6 +25,18 @@ _SECONDS_A_SCAN, _SECONDS_A_CLASS = 0.4, 0.1  # guesses, until a validation has 
 _EPOCHS_A_SCAN = 16  # between validations
 
 
+@dataclass(frozen=True)
+class _Outcome:
+    """Each scan's scores and each class's doubts, and the description that they hold for."""
+
+    scores: list[Scores]
+    doubts: dict[int, list[float]]
+    description: Description
+
+    def mean(self) -> float:
+        return mean_score(self.scores)
+
+
 class Selection:
     """Scores the model now and then, and remembers it when it is better than ever.
 
@@ -32,6 +45,7 @@ class Selection:
         trained_on: scans that also have a say: those just corrected, or the only ones with an organ.
         sparse: the training labels are.
         fine_tuning: the model as it begins is the first best, and `trained_on` have a say beside `held_out`.
+        context_on_trial: the model is also scored without its context network, which stays only if it scores better.
 
     Attributes:
         best: the content of the best model's file. None until a model has been scored.
@@ -47,6 +61,7 @@ class Selection:
         *,
         sparse: bool = False,
         fine_tuning: bool = False,
+        context_on_trial: bool = False,
     ) -> None:
         held_out = held_out if any(map(_shows_an_organ, held_out)) else []
         scans = [*held_out, *(trained_on if fine_tuning or not held_out else [])]
@@ -60,7 +75,7 @@ class Selection:
         self._every, self._patience = recipe.validate_every or _EPOCHS_A_SCAN * max(len(scans), 2), recipe.patience
         self.seconds = (_SECONDS_A_SCAN + _SECONDS_A_CLASS * len(model.classes)) * len(scans)
         given = isinstance(recipe.cleanup, Cleanup) or "doubt_limit" in (recipe.cleanup or {})
-        self._calibrates = not (given or fine_tuning)
+        self._calibrates, self._context_on_trial = not (given or fine_tuning), context_on_trial
         self.best: dict[str, Any] | None = None
         self._best_score, self._least_held_out, self._misses = -1.0, 0.0, 0
 
@@ -84,8 +99,8 @@ class Selection:
     def consider(self, standing: dict[str, Any]) -> tuple[dict[str, float], bool]:
         """The figures to log, the overall one first, and whether this is the best model so far."""
         started = time.monotonic()
-        scores, description = self._score()
-        self.seconds = time.monotonic() - started
+        outcome = self._score()
+        scores, self.seconds = outcome.scores, time.monotonic() - started
         reported, classes = scores[: self._held_out] or scores, self._model.classes
         by_class = {name: [scan[label] for scan in reported if label in scan] for label, name in classes.items()}
         validation: dict[str, Any] = {
@@ -101,8 +116,7 @@ class Selection:
         better = score > self._best_score or (score == self._best_score and self.improved)
         self._misses = 0 if score > self._best_score else self._misses + 1
         if better:
-            self.best, self._best_score = self._content(standing | {"validation": validation}), score
-            self.best["description"] = self._calibrated(description).plain()
+            self.best, self._best_score = self._content(outcome, standing | {"validation": validation}), score
         title = TITLES[self._key]
         figures = {f"{title} of/{name}": each for name, each in validation[f"{self._key}_by_class"].items()}
         return {title: validation[self._key]} | figures, better
@@ -118,36 +132,46 @@ class Selection:
         self.best, self._best_score, self._misses = state["best"], state["best_score"], state["misses"]
         self._least_held_out = state.get("least_held_out", 0.0)
 
-    def _score(self) -> tuple[list[Scores], Description]:
-        """The scores, and the description that they hold for.
+    def _score(self) -> _Outcome:
+        """That of the model as it is, or of a simpler description if that scores better.
 
         Sparse labels may never show the model a large look-alike, and keeping one piece then loses the organ. Where
         that happens the class keeps all of its pieces: a surplus can be seen and corrected.
         """
-        scores, own = self._evaluator.score(), self._model.description
-        lost = {label for scan in scores for label, score in scan.items() if score == 0}
+        best = self._score_as(self._model.description)
+        if self._context_on_trial:
+            best = max(self._score_as(replace(best.description, context=None)), best, key=_Outcome.mean)
+        own, lost = best.description, {label for scan in best.scores for label, score in scan.items() if score == 0}
         rules = {
             label: replace(rule, largest=rule.largest and label not in lost) for label, rule in own.cleanup.items()
         }
-        if rules == own.cleanup or not self._sparse:
-            return scores, own
+        if self._sparse and rules != own.cleanup:
+            best = max(best, self._score_as(replace(own, cleanup=rules)), key=_Outcome.mean)
+        return best
+
+    def _score_as(self, description: Description) -> _Outcome:
+        with self._described_as(description):
+            return _Outcome(self._evaluator.score(), self._evaluator.doubts, description)
+
+    @contextmanager
+    def _described_as(self, description: Description) -> Iterator[None]:
+        own, self._model.description = self._model.description, description
         try:
-            self._model.description = lenient = replace(own, cleanup=rules)
-            others = self._evaluator.score()
+            yield
         finally:
             self._model.description = own
-        return (others, lenient) if mean_score(others) > mean_score(scores) else (scores, own)
 
-    def _calibrated(self, description: Description) -> Description:
+    def _calibrated(self, outcome: _Outcome) -> Description:
         """With each class's limit of doubt a little above what is usual for it, unless one was given or inherited."""
-        factor, rules = 1 if self._held_out else _DOUBT_ON_NEW_SCANS, dict(description.cleanup)
-        for label, doubts in self._evaluator.doubts.items() if self._calibrates else ():
+        factor, rules = 1 if self._held_out else _DOUBT_ON_NEW_SCANS, dict(outcome.description.cleanup)
+        for label, doubts in outcome.doubts.items() if self._calibrates else ():
             limit = min(factor * median(doubts) + _DOUBT_MARGIN, _MOST_DOUBT)
             rules[label] = replace(rules[label], doubt_limit=round(limit, 3))
-        return replace(description, cleanup=rules)
+        return replace(outcome.description, cleanup=rules)
 
-    def _content(self, record: dict[str, Any]) -> dict[str, Any]:
-        content = self._model.file.content()
+    def _content(self, outcome: _Outcome, record: dict[str, Any]) -> dict[str, Any]:
+        with self._described_as(self._calibrated(outcome)):
+            content = self._model.file.content()
         return content | {"record": content["record"] | record}
 
 

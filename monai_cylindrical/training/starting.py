@@ -26,6 +26,8 @@ def inherit(model: Model, start: ModelFile) -> None:
         # A network with one more class shows which weights depend on the classes, even where their count stays.
         more = {label: str(label) for label in range(1, len(sources) + 1)}
         other = Model(replace(model.description, classes=more, cleanup={})).network.state_dict()
+    if model.context is not None:  # only a model of the same classes keeps it
+        model.context.load_state_dict({name: start.weights[f"context.{name}"] for name in model.context.state_dict()})
     with torch.no_grad():
         for name, new in model.network.state_dict().items():
             old = start.weights[f"network.{name}"]

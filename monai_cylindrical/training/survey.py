@@ -153,7 +153,7 @@ def _sizes(seen: Sequence[Pieces]) -> list[int]:
     return [pieces.voxels[0 if _in_one_piece(seen) else -1] for pieces in seen]
 
 
-def lesion_hosts(scans: Sequence[dict[int, Pieces]], classes: Classes) -> list[int]:
+def lesion_hosts(scans: Sequence[dict[int, Pieces]], classes: Classes, most_contact: float = _NESTED) -> list[int]:
     """The channels in which a painted cyst agrees with the labels: round organs that hold no other class.
 
     A class that lies in or against an organ, such as a tumour or the gallbladder, may be just what a cyst looks like.
@@ -165,7 +165,7 @@ def lesion_hosts(scans: Sequence[dict[int, Pieces]], classes: Classes) -> list[i
         either
         for channel, found in seen.items()
         for other in seen
-        if found and median(each.contacts.get(other, 0) for each in found) > _NESTED
+        if found and median(each.contacts.get(other, 0) for each in found) > most_contact
         for either in (channel, other)
     }
     round_ones = {

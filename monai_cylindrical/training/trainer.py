@@ -23,6 +23,7 @@ from monai_cylindrical.networks.arithmetic import matmul_dtype, matmuls_in
 from monai_cylindrical.runtime.threads import ThreadTuner
 from monai_cylindrical.training.batches import PoleBatches
 from monai_cylindrical.training.budget import LEAST_STEPS, Budget
+from monai_cylindrical.training.context import ContextTraining
 from monai_cylindrical.training.data import TrainingScan
 from monai_cylindrical.training.plan import Plan
 from monai_cylindrical.training.selection import Selection
@@ -55,6 +56,7 @@ class PoleTrainer(SupervisedTrainer):
     Args:
         label_more: labels scans that have no labels, until a deadline. Training then has two rounds, each with the
             whole schedule of learning rates, and the second also trains on those scans.
+        context: takes a step after each of the cylinders', or in a timed run as often as its share of the time allows.
         options: for `SupervisedTrainer`, such as `optimizer` and `train_handlers`.
 
     Attributes:
@@ -71,6 +73,7 @@ class PoleTrainer(SupervisedTrainer):
         selection: Selection,
         budget: Budget,
         label_more: Callable[[float], list[TrainingScan]] | None = None,
+        context: ContextTraining | None = None,
         **options: Any,
     ) -> None:
         self.model, self.batches, self.selection, self.budget = model, batches, selection, budget
@@ -78,7 +81,7 @@ class PoleTrainer(SupervisedTrainer):
         self.progress, self.steps, self._leads = 0.0, 0, plan.ranks.rank == 0
         self._label_more, self._first_round = label_more, FIRST_ROUND if label_more else 1.0
         self.figures: dict[str, float] = {}
-        self._stopping, self._threads = False, ThreadTuner()
+        self.context, self._stopping, self._threads = context, False, ThreadTuner()
         budget.least_steps = math.ceil(LEAST_STEPS / self._first_round)
         dtype = matmul_dtype(model.network, model.device, float32=model.description.search.float32)
         if plan.fine_tuning:
@@ -158,8 +161,11 @@ class PoleTrainer(SupervisedTrainer):
         if self._label_more and self.progress >= self._first_round:
             self._begin_second_round(self._label_more)
         start, end = (0, self._first_round) if self.progress < self._first_round else (self._first_round, 1)
+        rate = self.recipe.schedule((self.progress - start) / (end - start))
         for group, peak in zip(self.optimizer.param_groups, self._peak_rates, strict=True):
-            group["lr"] = peak * self.recipe.schedule((self.progress - start) / (end - start))
+            group["lr"] = peak * rate
+        if self.context and (self.budget.seconds is None or self.context.has_time):
+            self.context.step(rate)
 
     def _begin_second_round(self, label_more: Callable[[float], list[TrainingScan]]) -> None:
         if self._leads:

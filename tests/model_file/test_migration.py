@@ -5,7 +5,7 @@ import torch
 
 from monai_cylindrical import InputError, Model
 from monai_cylindrical.bundle_support.training import make_trainer
-from tests.fixtures import format_1, format_2, format_3
+from tests.fixtures import format_1, format_2, format_3, format_4
 from tests.tiny import phantom, worst_dice
 
 SCAN, TRUTH = phantom(100)
@@ -47,7 +47,7 @@ def test_migration_does_not_make_a_damaged_file_pass(tmp_path, change, words):
         Model.load(tmp_path / "odd.pt")
 
 
-@pytest.mark.parametrize("stored", [format_1, format_2, format_3])
+@pytest.mark.parametrize("stored", [format_1, format_2, format_3, format_4])
 def test_a_checkpoint_of_each_format_resumes_and_its_model_segments(phantom_data, tmp_path, stored):
     assert worst_dice(Model.load(stored.FOLDER / "model.pt").predict(SCAN).labels, TRUTH) > 0.9
     shutil.copy(stored.FOLDER / "checkpoint.pt", tmp_path)
