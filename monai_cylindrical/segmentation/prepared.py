@@ -14,6 +14,7 @@ from monai_cylindrical.geometry.grid import Grid
 from monai_cylindrical.geometry.sampling import Sampler
 from monai_cylindrical.networks import probe
 from monai_cylindrical.networks.arithmetic import matmuls_in
+from monai_cylindrical.runtime.threads import ThreadTuner
 from monai_cylindrical.scan import Box, Scan
 from monai_cylindrical.segmentation.context import Guide
 from monai_cylindrical.segmentation.search import Classifier, Search, run_search
@@ -88,7 +89,7 @@ class PreparedScan:
         shifts, shifted = shifts.to(pyramid.device), bool(shifts.any())
 
         def probabilities(poles_ijk: torch.Tensor) -> torch.Tensor:
-            with matmuls_in(dtype):
+            with threads.timing(len(poles_ijk)), matmuls_in(dtype):
                 logits = network(self.patches(poles_ijk).to(dtype)).reshape(len(poles_ijk), classes, -1)
             found = (logits + shifts if shifted else logits).softmax(dim=1, dtype=torch.float32)
             if found[:, 0].sum().isnan():
@@ -105,7 +106,8 @@ class PreparedScan:
         batch = max(1, samples // math.prod(nest.patch_shape))
         classifier = Classifier(probabilities, pyramid.shape, 1 + len(kept), block, batch, pyramid.device, skip)
         guide = guide.only(kept) if guide and len(kept) < classes - 1 else guide
-        yield from run_search(classifier, search, mask, least_ml / self.grid.voxel_ml, guide)
+        with ThreadTuner() as threads:
+            yield from run_search(classifier, search, mask, least_ml / self.grid.voxel_ml, guide)
 
 
 def _to_levels(scan: Scan, low: float, high: float, stored: torch.Tensor) -> torch.Tensor:
