@@ -24,7 +24,7 @@ _END_SLOPE, _END_BY_SPAN, _END_BY_WIDTH = 1.0, 0.7, 0.6
 _CORE_MM, _CORE_SLOPE, _END_CORE_SLOPE = 1.0, 0.6, 1.5  # how the core shrinks away from a painted slice
 _LEAST_SPAN_MM = 15
 _USUAL = (2, 98)  # percentiles of the painted values. The core holds no others, since one seed in fat would flood it
-_ORGAN, _BACKGROUND = 0.5, 0.3  # the walk's chances over and under which a voxel is labelled
+_ORGAN, _BACKGROUND = 0.65, 0.2  # the walk's chances over and under which a voxel is labelled
 _RIM, _ROOM = 2, 8  # voxels around a filled organ, and around a painted part of one
 
 
