@@ -2,6 +2,8 @@
 
 import threading
 from collections import OrderedDict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from monai_cylindrical.batch.segmenter import Segmenter
@@ -78,9 +80,17 @@ class Predictions:
                 self._cached.popitem(last=False)
         return cached
 
-    def forget(self) -> None:
-        with self._cache_lock:
+    def load_early(self) -> None:
+        with self._model_lock:
+            if self.has_model():
+                self.model()
+
+    @contextmanager
+    def starting_afresh(self) -> Iterator[None]:
+        """Around a change of the model and its classes together, during which none is loaded."""
+        with self._model_lock, self._cache_lock:
             self._cached.clear()
+            yield
 
     def _held_bytes(self) -> int:
         return sum(cached.scan.voxels.nbytes + cached.corrector.nbytes for cached in self._cached.values())

@@ -87,8 +87,8 @@ class Project:
         if not self.is_fresh:
             raise InputError("this project has labels or models of its own already: add a class, or use a new --app")
         self.store.discard_untouched()
-        self.app.begin_with(model)
-        self.predictions.forget()
+        with self.predictions.starting_afresh():
+            self.app.begin_with(model)
 
     def remove_class(self, label: int) -> None:
         name = self.classes[self.class_list.checked(label)]

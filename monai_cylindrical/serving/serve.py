@@ -66,8 +66,7 @@ def serve(
 def _load_model(project: Project) -> None:
     """Beside the server, since that takes seconds. One that is damaged does not keep anyone from their labels."""
     try:
-        if project.has_model:
-            project.predictions.model()
+        project.predictions.load_early()
     except InputError as error:
         logger.warning("error: %s", error)
 

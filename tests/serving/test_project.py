@@ -1,5 +1,6 @@
 import csv
 import json
+import threading
 import zipfile
 
 import nibabel as nib
@@ -8,9 +9,10 @@ import pytest
 import SimpleITK as sitk
 
 from monai_cylindrical import InputError
+from monai_cylindrical.serving import predictions
 from monai_cylindrical.serving.exports import export_labels, export_table
 from tests.io.scan_files import dicom_slices, write_dicom
-from tests.stand_in import blocks, save_blocks
+from tests.stand_in import Threshold, blocks, save_blocks
 
 SCAN, BLOCKS = blocks()
 CORNER = np.s_[0:2, 0:2, 0:1]
@@ -117,6 +119,21 @@ def test_a_newcomer_names_their_own_structure_without_options(start):
     paint_corner(project := start(), "a")
     with pytest.raises(InputError, match="labels or models of its own"):
         project.begin_with(None)
+
+
+def test_choosing_another_start_waits_for_the_model_that_is_being_loaded(start, monkeypatch):
+    def load(*_):
+        chooser.start()
+        chooser.join(0.2)
+        assert project.has_model
+        return Threshold()
+
+    project = start()
+    chooser = threading.Thread(target=project.begin_with, args=[None])
+    monkeypatch.setattr(predictions, "load_segmenter", load)
+    project.predictions.load_early()
+    chooser.join()
+    assert not project.has_model
 
 
 def test_a_scan_with_its_sides_swapped_cannot_be_done(project):
