@@ -22,6 +22,7 @@ class Person:
 
     def ask(self, expression: str, given: Any = None) -> Any:
         """A JavaScript expression's value. It may use the page's `state` and `views`, and `given`."""
+        self.page.bring_to_front()  # a tab behind another draws one frame a second
         return self.page.evaluate(f"async (given) => {{ {_MODULES}; return {expression}; }}", given)
 
     def until(self, condition: str) -> None:
