@@ -32,7 +32,6 @@ from benchmarks.compare.volumes import LoadedScan, load_peer, load_volumes, prog
 from monai_cylindrical.classes import UNLABELLED
 from monai_cylindrical.scan import Scan
 from monai_cylindrical.training.budget import Budget
-from monai_cylindrical.training.optimizers import adamw
 
 _DATASET, _CONFIGURATION = "Dataset001_Comparison", "3d_fullres"
 _NORMS = {"batch": "torch.nn.BatchNorm3d", "instance": "torch.nn.InstanceNorm3d"}
@@ -69,7 +68,13 @@ def train(job: Job) -> int:
     trainer.initialize()
     trainer.network.to(memory_format=torch.channels_last_3d).train()
     if settings.optimizer == "adamw":
-        trainer.optimizer = adamw(trainer.network, settings.learning_rate, trainer.weight_decay)
+        trainer.optimizer = torch.optim.AdamW(
+            trainer.network.parameters(),
+            settings.learning_rate,
+            (0.9, 0.98),
+            weight_decay=trainer.weight_decay,
+            fused=True,
+        )
         trainer.lr_scheduler.optimizer = trainer.optimizer
     (batches, _), steps = trainer.get_dataloaders(), 0
     for progress in progress_of_steps(budget):

@@ -47,7 +47,7 @@ def load_volumes(job: Job) -> list[LoadedScan]:
 def progress_of_steps(budget: Budget) -> Iterator[float]:
     """For each step until the time is up, the share of it that is spent."""
     budget.begin_steps()
-    while (progress := budget.progress(0, 0)) < 1:
+    while (progress := budget.progress(budget.least_steps, 1, 0)) < 1:  # by the clock alone
         yield progress
 
 
