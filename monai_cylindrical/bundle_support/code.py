@@ -17,6 +17,7 @@ Code = dict[str, bytes]
 
 # Python has one set of modules and one search path for the whole process, so these are the process's too.
 _first_seen: dict[str, tuple[str, str | None]] = {}  # by module, its file and that file's checksum
+_imports: dict[str, object] = {}  # by module, its `__spec__`, which is new with each import or reload
 _put_on_path: list[str] = []
 
 
@@ -77,7 +78,9 @@ def _running(module: str) -> tuple[str, str | None]:
         origin = getattr(find_spec(module), "origin", None) or "it is not found"
     except ImportError as error:
         origin = str(error)
-    if module not in sys.modules or _first_seen.get(module, ("",))[0] != origin:
+    spec, earlier = getattr(sys.modules.get(module), "__spec__", None), _imports.get(module)
+    _imports[module] = spec
+    if spec is None or (earlier is not None and earlier is not spec) or _first_seen.get(module, ("",))[0] != origin:
         _first_seen[module] = origin, _checksum(Path(origin).read_bytes()) if Path(origin).is_file() else None
     return _first_seen[module]
 

@@ -115,7 +115,7 @@ def test_the_real_process_ends_with_the_line_and_status_1(bundle):
     command = [sys.executable, "-m", "monai.bundle", "run", "training", "--config_file", "configs/train.yaml"]
     done = subprocess.run(command, cwd=bundle, capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (1, "")
-    assert done.stderr.splitlines()[-1].startswith("error: nothing to train on")
+    assert done.stderr.splitlines()[-1].startswith("error: nowhere to put the model")
     assert "Traceback" not in done.stderr
 
 

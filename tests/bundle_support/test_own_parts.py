@@ -120,7 +120,12 @@ def test_a_packed_bundle_fine_tunes_with_its_parts_and_no_other_config_may(train
     trained({"scan_transforms": [NEGATED]}, epochs=1)
     pack("run", "packed")
     monkeypatch.setattr(sys, "path", sys.path[:])
-    options = {"start_from": "packed", "epochs": 1, "recipe": {"epoch_steps": 2}}
+    options = {
+        "start_from": "packed",
+        "classes": "left kidney, right kidney",
+        "epochs": 1,
+        "recipe": {"epoch_steps": 2},
+    }
     tuned = train(phantom_data, "tuned", bundle="packed", **options)
     assert tuned.description.needs == ModelFile.read(Path("run/model.pt")).description.needs
     with pytest.raises(InputError, match="needs the scan transform Negated"):
