@@ -1,3 +1,4 @@
+import shlex
 from dataclasses import replace
 
 import nibabel as nib
@@ -6,11 +7,12 @@ import pytest
 import torch
 from monai.bundle import ConfigParser
 
-from monai_cylindrical import InputError, Model, segment
+from monai_cylindrical import InputError, Model, pack, segment
 from monai_cylindrical.exported import ExportedModel
 from monai_cylindrical.inferer import CylinderInferer
 from monai_cylindrical.transforms import LoadScan
-from tests.bundles import voxels
+from tests.bundles import monai_bundle, voxels
+from tests.fixtures import format_4
 from tests.guides import blocks, run_commands
 from tests.tiny import ORIENTATIONS, phantom, reordered, worst_dice
 
@@ -69,3 +71,18 @@ def test_another_model_s_export_is_refused(tiny_model):
     for words, other in others.items():
         with pytest.raises(InputError, match=words):
             ExportedModel(tiny_model, other)
+
+
+def test_the_guide_s_exports_keep_a_context_network(tmp_path, monkeypatch):
+    onnxruntime = pytest.importorskip("onnxruntime")
+    monkeypatch.chdir(tmp_path)
+    model, scan = Model.load(format_4.FOLDER / "model.pt", "cpu"), phantom(100)[0]
+    pack(format_4.FOLDER / "model.pt", "kidneys")
+    for line in blocks("export.md", "sh")[0].replace("\\\n", "").splitlines()[1:]:
+        monai_bundle(*shlex.split(line)[3:])
+    assert model.context is not None
+    labels = CylinderInferer(output="labels")(LoadScan()(scan)[None], torch.jit.load("model.ts"))
+    np.testing.assert_array_equal(labels[0, 0], model.predict(scan).labels)
+    exported = ExportedModel(model, onnxruntime.InferenceSession("model.onnx"))
+    float32 = replace(model.description.search, float32=True)
+    np.testing.assert_array_equal(exported.predict(scan, float32).labels, model.predict(scan, float32).labels)
