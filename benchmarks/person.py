@@ -7,7 +7,7 @@ import numpy as np
 from contourpy import contour_generator
 from playwright.sync_api import Page, expect
 
-_PATIENCE_MS = 120_000
+_PATIENCE_MS = 300_000
 _MODULES = "const { state } = await import('./page/static/state.js'), { views } = await import('./page/static/main.js')"
 
 

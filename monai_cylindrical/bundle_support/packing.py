@@ -40,7 +40,7 @@ def pack(run: str | Path, bundle: str | Path, *, authors: str | None = None, dat
         metadata = write_metadata(folder, describe(classes, model), {k: v for k, v in credits.items() if v})
         (folder / "docs").mkdir()
         (folder / "docs" / "README.md").write_text(_model_card(metadata, classes), encoding="utf-8")
-    logger.info("%s: a bundle for %s", bundle, ", ".join(map(one_line, classes.values())))
+    logger.info("made a bundle for %s", ", ".join(map(one_line, classes.values())))
 
 
 def pack_untrained(classes: Classes, bundle: Path, modality: Modality = "CT") -> None:
@@ -69,7 +69,7 @@ def copy_bundle(bundle: str | Path, *, source: str | Path | None = None) -> None
         if shipped and model.stem != "model":
             (folder / "docs" / f"{model.stem}.md").replace(folder / "docs" / "README.md")
             refresh_metadata(folder, name=f"{model.stem.title()} in CT by the cylindrical transform")
-    logger.info("%s: a copy of %s", bundle, source or root)
+    logger.info("copied the bundle %s", source or "kidneys")
 
 
 def _add_own_parts(copy: RunCopy, model: ModelFile, bundle: Path) -> None:

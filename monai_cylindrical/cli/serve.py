@@ -17,7 +17,7 @@ def add_commands(commands: Any) -> None:
         help="what segment takes, or a folder of its results to review",
     )
     serve.add_argument("--app", type=Path, metavar="FOLDER", help="for the labels and models (default: runs/label)")
-    serve.add_argument("--port", type=int, help="0 for any free one (default: 8000 if that is free)")
+    serve.add_argument("--port", type=int, help="0 for any free one (default: the last one, or 8000, if free)")
     serve.add_argument("--no-browser", dest="browser", action="store_false", help="only print the address")
     start = serve.add_mutually_exclusive_group()
     start.add_argument("--model", "--bundle", help="kidneys (default), abdomen, a bundle's folder or a model file")

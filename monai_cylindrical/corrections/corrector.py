@@ -97,7 +97,7 @@ class Corrector:
         overview = self.overview
         blocks, block_ids, block_clicked = _on_blocks(voxels // overview.step, ids, clicked, overview.labels.shape)
         shown = overview.labels if start is self.labels else at_centres(start, overview.step)
-        concerned = {*np.unique(block_ids).tolist(), *np.unique(shown[tuple(blocks.T)]).tolist()} - {0}
+        concerned = {*np.unique(block_ids).tolist(), *np.unique(shown[tuple(blocks.T)]).tolist()} & set(self.classes)
         masks = {label: shown == label for label in sorted(concerned) if only in (None, label)}
         # A large organ's marks reach far, so it may not take back what a smaller one has just settled.
         order = sorted(masks, key=lambda label: np.count_nonzero(masks[label]))

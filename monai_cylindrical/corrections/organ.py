@@ -1,7 +1,7 @@
 """The rule by which marks move one organ's boundary, on the blocks of an overview.
 
 Each block has a margin: above 0 inside the organ, and the larger the surer the model is. Marks first restore or drop
-whole pieces (`pieces.py`), and then push the margins around them (`pushing.py`).
+whole pieces (`marked_pieces.py`), and then push the margins around them (`pushing.py`).
 
 The constants of this package were tuned together, so judge a change by `benchmarks/clicks.py`.
 """

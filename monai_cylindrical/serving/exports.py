@@ -46,7 +46,8 @@ def export_labels(project: Project, path: Path) -> None:
 def export_table(project: Project, path: Path) -> None:
     """One row for each labelled scan and class. Only the volumes of scans that are done are final."""
     rows = (
-        {"scan": row.name, "state": row.state, "label": label, "class": name, "volume_ml": row.volumes_ml.get(label, 0)}
+        {"scan": row.name, "state": row.state, "label": label, "class": name}
+        | {"volume_ml": row.volumes_ml.get(label, 0 if label in row.looked_for else "")}
         for row in _labelled_rows(project)
         for label, name in project.classes.items()
     )

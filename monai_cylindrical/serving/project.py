@@ -2,7 +2,7 @@
 
 import shutil
 import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -13,7 +13,6 @@ import numpy as np
 
 from monai_cylindrical.batch.review import ResultFolder
 from monai_cylindrical.classes import Classes
-from monai_cylindrical.corrections.marks import as_voxels
 from monai_cylindrical.datasets.labels import label_ids
 from monai_cylindrical.datasets.sides import check_sides
 from monai_cylindrical.errors import InputError, naming
@@ -24,12 +23,13 @@ from monai_cylindrical.segmentation.prediction import Prediction
 from monai_cylindrical.serving.app_folder import AppFolder, check_folder, lay_out
 from monai_cylindrical.serving.labels.adopting import adopt_labels
 from monai_cylindrical.serving.labels.files import State
-from monai_cylindrical.serving.labels.label import Label, changed_box
+from monai_cylindrical.serving.labels.label import Label
 from monai_cylindrical.serving.labels.store import LabelStore
 from monai_cylindrical.serving.labels.teaching import taught_by
 from monai_cylindrical.serving.models import Models
 from monai_cylindrical.serving.next_scan import NextScan
 from monai_cylindrical.serving.predictions import CachedPrediction, Predictions
+from monai_cylindrical.serving.proposals import Clicks, propose_clicks, propose_result
 from monai_cylindrical.serving.review import SHIPPED, Review
 from monai_cylindrical.serving.scans import OpenScan, ScanFinder, ScanList
 from monai_cylindrical.serving.training import Training
@@ -40,7 +40,10 @@ DEFAULT_APP, REVIEW_APP = Path("runs/label"), ".review"
 
 @dataclass(frozen=True)
 class ScanState:
-    """One row of the list of scans. `flags` are those of a result that is being reviewed."""
+    """One row of the list of scans.
+
+    `flags` are those of a result that is being reviewed, and `looked_for` the classes that its maker had in mind.
+    """
 
     name: str
     state: Literal["new", "started", "done", "refused"]
@@ -49,6 +52,7 @@ class ScanState:
     problem: str | None = None
     flags: tuple[str, ...] = ()
     revision: int = 0
+    looked_for: tuple[int, ...] = ()
 
 
 class Project:
@@ -59,7 +63,7 @@ class Project:
         self.class_list, self.modality, self.scratch = app.class_list, app.modality, app.scratch
         self.add_class, self.rename_class = self.class_list.add, self.class_list.rename
         self.store, self.predictions = LabelStore(app.path / "labels", self.class_list), Predictions(app)
-        self.training = Training(app, lambda: bool(self.labelled()), self.write_cases)
+        self.training = Training(app, lambda: bool(self.labelled()), self.write_cases, self.training_loss)
         self._chooser = NextScan(scans, self.predictions)
 
     @property
@@ -134,28 +138,23 @@ class Project:
     def prediction(self, name: str) -> CachedPrediction:
         return self.predictions.of(self.scans.open(name), newest=False)
 
-    def segment(self, name: str, revision: int | None = None) -> Label:
+    def segment(self, name: str) -> Label:
         """The served model's result, after the label's clicks, becomes the label's `model`."""
-        label = self.label(name)
-        label.check_revision(revision)
-        self.predictions.of(self.scans.open(name), newest=True)
-        return self._propose(name, label.clicks, None, None, label.revision if revision is None else revision)
+        corrector = self.predictions.of(self.scans.open(name), newest=True).corrector
+        with (label := self.label(name)).lock:
+            propose_result(label, corrector, label.clicks)
+        return label
 
-    def click(
-        self,
-        name: str,
-        clicks: Iterable[Sequence[int]],
-        revision: int | None = None,
-        *,
-        extra: dict[str, Any] | None = None,
-    ) -> Label:
-        """Correct the result by all clicks so far: each is a class id, or 0 for none, and a voxel."""
-        return self._propose(name, list(clicks), self._result(name), extra, revision)
+    def click(self, name: str, clicks: Clicks) -> Label:
+        corrector = self.prediction(name).corrector
+        with (label := self.label(name)).lock:
+            propose_clicks(label, corrector, clicks, self.classes)
+        return label
 
-    def set_done(self, name: str, done: bool, revision: int | None = None) -> Label:
+    def set_done(self, name: str, done: bool) -> Label:
         label = self.label(name)
         with label.lock:
-            label.check_revision(revision)
+            label.check_current()
             if done:
                 with naming(f"the label of {name}"):
                     check_sides(self.scan(name), shown := label.shown(), self.classes)
@@ -183,30 +182,6 @@ class Project:
     def _result(self, name: str) -> np.ndarray | None:
         return self._review.labels(name, self.class_list) if self._review and name in self._review.results() else None
 
-    def _propose(
-        self,
-        name: str,
-        clicks: Sequence[Sequence[int]],
-        start: np.ndarray | None,
-        extra: dict[str, Any] | None,
-        revision: int | None,
-    ) -> Label:
-        label, corrector = self.label(name), self.prediction(name).corrector
-        marks = {}
-        for each in {click[0] for click in clicks}:
-            if each and each not in corrector.classes:
-                unlearnt = self.classes[self.class_list.checked(each)]
-                raise InputError(f"the model has not learnt {unlearnt} yet: paint it and train first")
-            points = [click[1:] for click in clicks if click[0] == each]
-            marks[each] = as_voxels(points, label.person.shape, self.classes.get(each, "background"))
-        start = corrector.labels if start is None else start
-        labels = corrector.apply(marks, start=start) if marks else start
-        clicked = np.zeros(labels.shape, np.uint8, order="F")
-        if marks and (box := changed_box(start, labels)):
-            clicked[box] = labels[box] != start[box]
-        label.propose(labels, clicks, clicked, extra=extra, revision=revision)
-        return label
-
     def _reviewed_row(self, review: Review, name: str, state: State | None) -> ScanState:
         result = review.results()[name]
         if not result.label_map:
@@ -217,8 +192,21 @@ class Project:
         ids = self.class_list.ids_for(result.classes)
         volumes = {ids[each.label]: each.volume_ml for each in result.measures if each.label in ids}
         is_done = state.done if state and state.is_touched else result.accepted
-        return ScanState(
-            name, "done" if is_done else "new", volumes, flags=flags, revision=state.revision if state else 0
+        revision = state.revision if state else 0
+        return ScanState(name, "done" if is_done else "new", volumes, 0, None, flags, revision, tuple(ids.values()))
+
+    def training_loss(self) -> str:
+        """Words for the classes that the served model finds and the next would not, or none."""
+        states = [state for state in self.store.states().values() if isinstance(state, State)]
+        learnt = Models(self.app).served_ids()
+        new = {label for state in states for label in state.taught} - learnt
+        lost = learnt - {label for state in states for label in state.outlined}
+        if not (new and lost):
+            return ""
+        new_names, lost_names = (", ".join(self.classes[label] for label in sorted(ids)) for ids in (new, lost))
+        return (
+            f"To learn {new_names}, training starts a new model from your labels alone, and that loses {lost_names}."
+            " To keep them, first finish a scan that shows every class."
         )
 
     def write_cases(self, folder: Path) -> dict[str, Any]:
@@ -250,9 +238,9 @@ class Project:
 def _row(name: str, state: State, flags: tuple[str, ...] = ()) -> ScanState:
     volumes = {label: round(count * state.voxel_ml, 3) for label, count in sorted(state.voxels.items())}
     progress: Literal["new", "started", "done"] = "done" if state.done else "started" if state.is_touched else "new"
-    return ScanState(
-        name, progress, volumes, len({(axis, index) for _, axis, index in state.slices}), None, flags, state.revision
-    )
+    slices = len({(axis, index) for _, axis, index in state.slices})
+    looked_for = tuple(state.names if state.done else volumes)
+    return ScanState(name, progress, volumes, slices, None, flags, state.revision, looked_for)
 
 
 @contextmanager

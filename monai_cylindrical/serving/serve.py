@@ -6,8 +6,10 @@ import socket
 import threading
 import webbrowser
 from collections.abc import Iterable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import Any
+from urllib.parse import urlparse
 
 import uvicorn
 
@@ -42,12 +44,13 @@ def serve(
 ) -> None:
     """Lay out `app` if it is new, and run the server until Ctrl-C. docs/monai-label.md describes the options."""
     sparse = dict(labelled_slices_only=labelled_slices_only, ignore=ignore, scribbled_background=scribbled_background)
-    with (
-        _listen(port) as listener,
-        open_project(
-            studies, app, adopt=adopt_labels, model=model, classes=classes, modality=modality, **sparse
-        ) as project,
-    ):
+    start: dict[str, Any] = dict(adopt=adopt_labels, model=model, classes=classes, modality=modality)
+    with ExitStack() as stack:
+        chosen = (
+            stack.enter_context(_listen(port)) if port else None
+        )  # so that it is refused before anything is written
+        project = stack.enter_context(open_project(studies, app, **start, **sparse))
+        listener = chosen or stack.enter_context(_listen_as_before(project.app.path, usual=port is None))
         threading.Thread(target=_load_model, args=[project], daemon=True).start()
         secret, folder = secrets.token_hex(16), project.app.path
         application = behind_secret(web_application(project), secret)
@@ -71,13 +74,18 @@ def _load_model(project: Project) -> None:
         logger.warning("error: %s", error)
 
 
-def _listen(port: int | None) -> socket.socket:
-    """Without a port, the usual one, or any other if that is taken."""
-    if port is None:
-        with suppress(OSError):
-            return socket.create_server((HOST, USUAL_PORT))
+def _listen_as_before(folder: Path, *, usual: bool) -> socket.socket:
+    """On the project's last port, since a browser gives unsent strokes back only there. Or else on a free one."""
+    with suppress(OSError, ValueError):
+        return socket.create_server((HOST, urlparse((folder / ADDRESS_FILE).read_text()).port or 0))
+    with suppress(OSError):
+        return socket.create_server((HOST, USUAL_PORT if usual else 0))
+    return _listen(0)
+
+
+def _listen(port: int) -> socket.socket:
     try:
-        return socket.create_server((HOST, check_range("port", port or 0, 0, 65535, whole=True)))
+        return socket.create_server((HOST, check_range("port", port, 0, 65535, whole=True)))
     except OSError as error:
         raise InputError(f"port {port} cannot be used, so choose another --port: {error.strerror}") from None
 

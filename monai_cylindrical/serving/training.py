@@ -42,13 +42,18 @@ class Training:
     Args:
         has_labels: whether there is anything to learn from.
         write_cases: writes what the labels teach into a folder, and gives the fields of the job that describe it.
+        loss: words for the classes that a training would lose, or none.
     """
 
     def __init__(
-        self, app: AppFolder, has_labels: Callable[[], bool], write_cases: Callable[[Path], Mapping[str, Any]]
+        self,
+        app: AppFolder,
+        has_labels: Callable[[], bool],
+        write_cases: Callable[[Path], Mapping[str, Any]],
+        loss: Callable[[], str],
     ) -> None:
         self._app, self._has_labels, self._write_cases, self._models = app, has_labels, write_cases, Models(app)
-        self.models, self.go_back = self._models.listed, self._go_back
+        self.models, self._loss = self._models.listed, loss
         self._lock, self._stopping = threading.Lock(), threading.Event()
         self._thread: threading.Thread | None = None
         self._process: subprocess.Popen[bytes] | None = None
@@ -62,15 +67,18 @@ class Training:
         """`state` is idle, running, done, stopped or failed. `served` says whether the last training's model is."""
         return dict(self._status)
 
-    def start(self, options: Options | None = None) -> None:
+    def start(self, options: Options | None = None, *, accepts_loss: bool = False) -> None:
+        options = options or Options()
         with self._lock:
             if self.is_running:
                 raise InputError("a training is running already: wait for it, or stop it")
             if not self._has_labels():
                 raise InputError(_NO_LABEL)
+            if options.pretrained and not accepts_loss and (loss := self._loss()):
+                raise InputError(f"{loss} To train all the same, turn pretrained off")
             self._stopping.clear()
             self._status = {"state": "running", "percent": 0, "served": False, "summary": "starting", "began": _now()}
-            self._thread = threading.Thread(target=self._run, args=[options or Options()], daemon=True)
+            self._thread = threading.Thread(target=self._run, args=[options], daemon=True)
             self._thread.start()
 
     def stop(self) -> None:
@@ -90,7 +98,7 @@ class Training:
             self._process.kill()
         self.wait()
 
-    def _go_back(self, model_id: str) -> None:
+    def go_back(self, model_id: str) -> None:
         with self._lock:
             if self.is_running:
                 raise InputError("a training is running: wait for it, or stop it")
@@ -120,10 +128,7 @@ class Training:
         ):
             self._process = process
             assert process.stdin
-            job: dict[str, Any] = {
-                "options": asdict(options),
-                **self._write_cases(folder),
-            }  # while it imports its libraries
+            job = {"options": asdict(options), **self._write_cases(folder)}  # while it imports its libraries
             if not job["cases"]:
                 raise InputError(_NO_LABEL)
             with suppress(BrokenPipeError):

@@ -1,16 +1,23 @@
 import shutil
+from zipfile import ZipFile
 
+import numpy as np
 import pytest
 
-from monai_cylindrical import InputError, pack
+from monai_cylindrical import InputError, Model, pack
 from monai_cylindrical.datasets.labelling import Labelling
 from monai_cylindrical.model_file.shipped import shipped_bundle
 from monai_cylindrical.serving.app_folder import AppFolder, check_folder, lay_out
 from monai_cylindrical.serving.predictions import Predictions
+from monai_cylindrical.serving.project import open_project
+from tests.fixtures import app_0_1
+from tests.stand_in import KIDNEYS, blocks
 
 
-def test_the_app_gets_a_copy_and_keeps_what_that_has_learnt(tmp_path, tiny_model_path):
+def test_the_app_gets_a_copy_and_keeps_what_that_has_learnt(tmp_path, tiny_model_path, caplog):
+    caplog.set_level("INFO", "monai_cylindrical")
     model = lay_out(tmp_path).model_path
+    assert caplog.messages and str(tmp_path) not in caplog.text  # it is made in a hidden folder, which is gone
     assert not model.samefile(shipped_bundle() / "models" / "model.pt")
     shutil.copy(tiny_model_path, model)
     lay_out(tmp_path, model="kidneys")
@@ -58,3 +65,17 @@ def test_settings_are_remembered_and_a_bad_one_changes_nothing(tmp_path):
         with pytest.raises(InputError, match=message):
             lay_out(tmp_path, **bad)
     assert AppFolder(tmp_path).settings.labelling() == Labelling(ignore=9, labelled_slices_only=True)
+
+
+def test_an_app_of_the_first_release_opens_with_its_labels_models_and_settings(tmp_path):
+    ZipFile(app_0_1.ARCHIVE).extractall(tmp_path)
+    trained = Model.load(tmp_path / "app/model/cylindrical/models/model.pt", "cpu")
+    with open_project(tmp_path / "scans", tmp_path / "app", model=app_0_1.MODEL) as project:
+        assert project.classes == KIDNEYS
+        assert project.app.settings.labelled_slices_only is False
+        assert {row.name: row.state for row in project.overview()} == {"a": "done", "b": "new"}
+        assert np.array_equal(project.label("a").shown(), blocks()[1])
+        assert np.array_equal(project.segment("b").model, trained.predict(blocks(1)[0]).labels)
+        (earlier,) = (model for model in project.training.models() if not model["served"])
+        project.training.go_back(earlier["id"])
+        assert Model.load(project.app.model_path).digest == Model.load(app_0_1.MODEL).digest

@@ -84,6 +84,49 @@ def test_a_prediction_and_clicks_never_overwrite_the_persons_voxels(project):
     assert np.array_equal(project.click("a", []).shown(), expected)
 
 
+def serve_instead(project, monkeypatch, model):
+    project.app.model_path.write_text("another model")
+    monkeypatch.setattr(predictions, "load_segmenter", lambda *_: model)
+
+
+def test_a_click_corrects_what_is_shown_whichever_model_is_served_now(project, start, monkeypatch):
+    project.segment("a")
+    project.set_done("a", True)
+    (blind := Threshold()).hounsfield = (900, 300)
+    serve_instead(project := start(), monkeypatch, blind)
+    for clicks in ([(0, 30, 12, 9)], [(0, 30, 12, 9), (0, 27, 10, 7)]):
+        assert np.array_equal(project.click("a", clicks).shown() == 1, BLOCKS == 1)
+    assert np.array_equal(project.click("a", []).shown(), BLOCKS)
+
+
+def test_a_click_brings_no_other_organ_back_into_a_submitted_label(project):
+    project.submit("a", BLOCKS == 1)
+    assert not (project.click("a", [(1, 12, 10, 6)]).shown() == 2).any()
+
+
+def test_classes_that_a_model_does_not_know_stay_with_their_clicks(project, monkeypatch):
+    before = project.click("a", [(2, 25, 12, 9)]).shown()
+    assert before[25, 12, 9] == 2
+    serve_instead(project, monkeypatch, Threshold({1: "left kidney"}))
+    label = project.segment("a")
+    assert np.array_equal(label.shown(), before)
+    assert np.array_equal(project.click("a", [*label.clicks, (0, 8, 10, 6)]).shown() == 2, before == 2)
+    with pytest.raises(InputError, match="has not learnt right kidney"):
+        project.click("a", [*label.clicks, (0, 30, 12, 9)])
+
+
+def test_a_training_that_would_lose_a_class_is_not_begun_unasked(start, tiny_model_path):
+    project = start(model=tiny_model_path)
+    paint_corner(project, "a", 1)  # a touch-up, from which a new model could not learn it
+    assert not project.training_loss()
+    paint_corner(project, "b", project.add_class("spleen"))
+    with pytest.raises(InputError, match=r"To learn spleen, .* loses left kidney, right kidney"):
+        project.training.start()
+    project.label("b").propose(BLOCKS)
+    project.set_done("b", True)
+    assert not project.training_loss()
+
+
 def test_classes_are_added_and_renamed_while_it_runs(project, start):
     project.segment("a")
     assert project.add_class("liver") == 3
@@ -158,3 +201,11 @@ def test_exports_hold_what_is_shown(project, tmp_path):
     rows = list(csv.reader((tmp_path / "table.csv").read_text().splitlines()))
     assert rows[1] == ["a", "done", "1", "'=left kidney", "43.2"]
     assert rows[4] == ["b", "started", "2", "right kidney", "1.152"]
+
+
+def test_the_table_gives_no_volume_of_a_class_that_came_after_a_scan_was_done(project, tmp_path):
+    project.submit("a", BLOCKS == 1)
+    project.add_class("spleen")
+    export_table(project, tmp_path / "volumes.csv")
+    rows = csv.DictReader((tmp_path / "volumes.csv").read_text("utf-8-sig").splitlines())
+    assert [row["volume_ml"] and float(row["volume_ml"]) for row in rows] == [43.2, 0, ""]

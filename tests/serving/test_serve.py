@@ -56,6 +56,8 @@ def test_only_who_has_the_address_gets_in_and_a_kill_loses_nothing(tmp_path):
             serve(tmp_path / "scans", app, port=0, browser=False)
         files = {"label": ("label.nii.gz", (tmp_path / "label.nii.gz").read_bytes())}
         assert web.put(f"{address}datastore/label?image=a", files=files, timeout=60).is_success
+    with serving(tmp_path, "--no-browser") as again:  # where the browser has kept its unsent strokes
+        assert urlparse(again).port == parts.port and again != address
     with open_project(tmp_path / "scans", app) as project:
         assert np.array_equal(project.label("a").shown(), labels)
 

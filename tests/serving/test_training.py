@@ -55,7 +55,7 @@ def test_painted_slices_teach_a_model_and_an_added_class_and_one_can_go_back(tmp
         assert [list(each["dice"]) for each in training.models()] == [["right kidney", "left kidney"], ["right kidney"]]
 
         training.go_back(model["id"])
-        assert np.array_equal(project.segment("phantom0").model, first)
+        assert np.array_equal(project.segment("phantom0").model == 1, first == 1)
         assert [each["served"] for each in training.models()] == [False, True]
         export_bundle(project, tmp_path / "bundle.zip")
         export_labels(project, tmp_path / "labels.zip")

@@ -70,6 +70,11 @@ class State:
         """The classes of which the person vouches for some voxels."""
         return set(self.voxels) & (set(self.voxels) if self.done else {*self.painted, *(c[0] for c in self.clicks)})
 
+    @property
+    def outlined(self) -> set[int]:
+        """Those of them that have whole slices, so that a model can learn them from nothing."""
+        return self.taught if self.done else self.taught & {label for label, _, _ in self.slices}
+
     def plain(self) -> dict[str, Any]:
         return {"format": FORMAT, **asdict(self)}
 

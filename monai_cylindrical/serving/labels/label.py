@@ -31,7 +31,7 @@ Slice = tuple[int, int, int]
 
 
 class StaleLabel(InputError):
-    """The label has changed since the caller last saw it."""
+    """The label's files have changed under it."""
 
 
 @dataclass(frozen=True)
@@ -44,13 +44,12 @@ class Version:
 class Label:
     """Each change is on disk when its method returns. If the method raises, nothing has changed.
 
-    A method's `revision` is the one that its caller last saw. With another than the label's, it raises `StaleLabel`.
-
     Attributes:
         person: 0 where untouched, a class id, or the id of "not an organ".
         model: 0 or a class id, with the effect of the clicks.
         clicked: 1 where the clicks changed `model`.
         changed: holds all that the last change did to what is shown.
+        replaced: what the last change took out of the layers.
         lock: hold it for several reads that must agree.
     """
 
@@ -59,6 +58,7 @@ class Label:
         self.grid = replace(scan, voxels=np.broadcast_to(np.uint8(0), scan.voxels.shape))
         self.lock = threading.RLock()
         self.changed: Box | None = None
+        self.replaced: Patches = {}
         self._blank = State(name, axes_of(scan.ras_from_ijk), scan.voxel_ml, {})
         files = [*map(folder.read_version, folder.versions()[-1:]), *map(folder.read_edit, folder.edits())]
         self.state, self._layers = self._replayed(files)
@@ -97,7 +97,6 @@ class Label:
         painted: Iterable[Sequence[int]] = (),
         unpainted: Iterable[Sequence[int]] = (),
         extra: dict[str, Any] | None = None,
-        revision: int | None = None,
     ) -> int:
         """Set the person's voxels in a box, and add to `slices` and drop from them. It gives the new revision."""
         values, shape = np.asarray(values), self.person.shape
@@ -110,32 +109,29 @@ class Label:
             raise InputError("a painted slice must be one of the scan's, and of one of the classes")
         with self.lock:
             slices = [list(each) for each in sorted((self.slices | added) - dropped)]
-            return self._change("painted", revision, {"person": (box, values)}, slices=slices, extra=extra)
+            return self._change("painted", {"person": (box, values)}, slices=slices, extra=extra)
 
     def propose(
-        self,
-        labels: np.ndarray,
-        clicks: Iterable[Sequence[int]] = (),
-        clicked: np.ndarray | None = None,
-        *,
-        extra: dict[str, Any] | None = None,
-        revision: int | None = None,
+        self, labels: np.ndarray, clicks: Iterable[Sequence[int]] = (), clicked: np.ndarray | None = None
     ) -> int:
         """Replace the model's voxels. The person's stay as they are."""
-        listed = [list(map(int, click)) for click in clicks]
         with self.lock:
-            patches = self._differences({"model": labels, "clicked": clicked})
-            return self._change("clicked" if listed else "segmented", revision, patches, clicks=listed, extra=extra)
+            return self.propose_patches(self._differences({"model": labels, "clicked": clicked}), clicks)
 
-    def set_done(self, done: bool, revision: int | None = None) -> int:
-        return self._change("done" if done else "reopened", revision, {}, done=done)
+    def propose_patches(self, patches: Patches, clicks: Iterable[Sequence[int]]) -> int:
+        """The same within boxes. With those that a proposal `replaced`, it takes that back."""
+        listed = [list(map(int, click)) for click in clicks]
+        return self._change("clicked" if listed else "segmented", patches, clicks=listed)
+
+    def set_done(self, done: bool) -> int:
+        return self._change("done" if done else "reopened", {}, done=done)
 
     def submit(self, labels: np.ndarray, reason: str = "submitted", names: Classes | None = None) -> int:
         """Replace all of it by a label map that is the person's. `names` are the classes that they had in mind."""
         with self.lock:
             self._keep_version()
             patches = self._differences({"person": labels, "model": None, "clicked": None})
-            return self._change(reason, None, patches, slices=[], clicks=[], done=True, names=names)
+            return self._change(reason, patches, slices=[], clicks=[], done=True, names=names)
 
     def versions(self) -> list[Version]:
         """The newest first."""
@@ -143,24 +139,13 @@ class Label:
             states = map(self.folder.version_state, reversed(self.folder.versions()))
             return [Version(state.revision, state.saved, state.reason) for state in states]
 
-    def restore(self, version: int, revision: int | None = None) -> int:
-        """Go back to a version. What there is now becomes one too."""
-        with self.lock:
-            self.check_revision(revision)
-            if version not in self.folder.versions():
-                raise InputError(f"the label of {self.state.scan} has no version {version}")
-            state, layers = self._replayed([self.folder.read_version(version)])
-            self._keep_version()
-            kept = {"slices": state.slices, "clicks": state.clicks, "done": state.done, "names": state.names}
-            return self._change("restored", revision, self._differences(layers), **kept)
-
     def is_current(self) -> bool:
         """It is not if its scan is also open in another axis order, and was changed there."""
         with self.lock:
             return self.folder.revision() == self.revision
 
-    def check_revision(self, revision: int | None) -> None:
-        if revision not in (None, self.revision) or not self.is_current():
+    def check_current(self) -> None:
+        if not self.is_current():
             raise StaleLabel(f"the label of {self.state.scan} was changed elsewhere, such as in another tab: reload")
 
     @property
@@ -168,11 +153,12 @@ class Label:
         i, j, k = (slice(0, length) for length in self.grid.voxels.shape)
         return i, j, k
 
-    def _change(self, reason: str, revision: int | None, patches: Patches, **fields: Any) -> int:
+    def _change(self, reason: str, patches: Patches, **fields: Any) -> int:
         with self.lock:
-            self.check_revision(revision)
+            self.check_current()
             painted = label_ids(patches["person"][1]) if "person" in patches else set()
-            if unknown := painted - set(self._classes.names):
+            proposed = label_ids(patches["model"][1]) if "model" in patches else set()
+            if unknown := (painted | proposed) - set(self._classes.names):
                 raise InputError(f"no class has the id {min(unknown)}")
             if self.done:
                 self._keep_version()
@@ -188,6 +174,7 @@ class Label:
                 voxels.subtract(_counts(self._shown(box, {}, self.slices)))
                 state = replace(state, voxels=dict(+voxels))
             self.folder.write_edit(state, patches)
+            self.replaced = {layer: (at, self._layers[layer][at].copy(order="F")) for layer, (at, _) in patches.items()}
             for layer, (where, values) in patches.items():
                 self._layers[layer][where] = values
             self.state, self.changed = state, box

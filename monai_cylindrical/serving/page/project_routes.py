@@ -1,6 +1,7 @@
 """The page's requests about the whole project: its scans, classes, models and exports."""
 
 import hashlib
+import threading
 from dataclasses import asdict
 from typing import Annotated, Any, Literal
 
@@ -23,15 +24,17 @@ _EXPORTS = {
 
 
 def project_router(project: Project) -> APIRouter:
-    router = APIRouter()
+    router, beginning = APIRouter(), threading.Lock()  # the model's files come and go while it begins anew
 
     @router.get("/project")
     def describe() -> JSONResponse:
-        return JSONResponse(_described(project))
+        with beginning:
+            return JSONResponse(_described(project))
 
     @router.post("/begin")
     def begin(model: Annotated[Literal["kidneys", "abdomen"] | None, Body(embed=True)] = None) -> None:
-        project.begin_with(model)
+        with beginning:
+            project.begin_with(model)
 
     @router.post("/classes/add")
     def add_class(name: Text) -> dict[str, int]:
@@ -52,8 +55,8 @@ def project_router(project: Project) -> APIRouter:
         return project.next_scan() if chosen.get("id") == scan else chosen
 
     @router.post("/train")
-    def train(seconds: Annotated[int, Body(embed=True)]) -> None:
-        project.training.start(Options(seconds=seconds))
+    def train(seconds: Annotated[int, Body()], accepts_loss: Annotated[bool, Body()] = False) -> None:
+        project.training.start(Options(seconds=seconds), accepts_loss=accepts_loss)
 
     @router.post("/stop")
     def stop() -> None:
@@ -85,6 +88,7 @@ def _described(project: Project) -> dict[str, Any]:
         "trained": Models(project.app).were_trained(),
         "classes": [{"id": label, "name": name, "colour": colour(label)} for label, name in project.classes.items()],
         "scans": [asdict(scan) | {"id": scan.name} for scan in project.overview()],
+        "loss": project.training_loss(),
         # In this order, a training that is over has its model in the list.
         "training": project.training.status(),
         "models": project.training.models(),

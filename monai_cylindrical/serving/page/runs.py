@@ -35,12 +35,25 @@ def nonzero_runs(volume: np.ndarray) -> np.ndarray:
 
 def voxels_of(runs: list[int], shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
     """The N x 3 voxels of a stroke and their values, from its runs laid end to end. It covers a slice at most."""
+    offsets, values = _spread(runs, shape, math.prod(shape) // min(shape))
+    return np.column_stack(np.unravel_index(offsets, shape, order="F")), values
+
+
+def volume_of(runs: list[int], shape: tuple[int, ...]) -> np.ndarray:
+    """The inverse of `nonzero_runs`, laid end to end."""
+    volume = np.zeros(math.prod(shape), np.uint8)
+    np.put(volume, *_spread(runs, shape, volume.size))
+    return volume.reshape(shape, order="F")
+
+
+def _spread(runs: list[int], shape: tuple[int, ...], most: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each voxel's offset and value."""
     size = math.prod(shape)
     starts, lengths, values = runs[::3], runs[1::3], runs[2::3]
     if len(runs) % 3 or min(runs, default=0) < 0 or max(values, default=0) > np.iinfo(np.uint8).max:
         raise InputError("a stroke must be triples of start, length and a value from 0 to 255")
-    if sum(lengths) > size // min(shape) or any(start + n > size for start, n in zip(starts, lengths, strict=True)):
+    if sum(lengths) > most or any(start + n > size for start, n in zip(starts, lengths, strict=True)):
         raise InputError(f"the stroke does not fit into a slice of the scan of {shape} voxels")
     counts = np.array(lengths, np.int64)
     offsets = np.repeat(np.array(starts, np.int64) - (counts.cumsum() - counts), counts) + np.arange(counts.sum())
-    return np.column_stack(np.unravel_index(offsets, shape, order="F")), np.repeat(np.array(values, np.uint8), counts)
+    return offsets, np.repeat(np.array(values, np.uint8), counts)

@@ -16,7 +16,7 @@ from monai_cylindrical.corrections.doubt import doubt_map
 from monai_cylindrical.scan import Scan, bounding_box
 from monai_cylindrical.serving.labels.label import Label
 from monai_cylindrical.serving.page.display import Levels, header
-from monai_cylindrical.serving.page.edits import Stroke, answer_to, everything, paint
+from monai_cylindrical.serving.page.edits import Proposal, Stroke, answer_to, everything, paint, put_back
 from monai_cylindrical.serving.page.runs import nonzero_runs
 from monai_cylindrical.serving.project import Project
 
@@ -63,11 +63,18 @@ def scan_router(project: Project) -> APIRouter:
 
     @router.post("/segment")
     def segment(scan: str) -> JSONResponse:
+        project.predictions.of(project.scans.open(scan), newest=True)  # first, so that strokes need not wait for it
         return JSONResponse(answer_to(lambda: project.segment(scan), project.label(scan)))
 
     @router.post("/clicks")
     def click(scan: str, clicks: Annotated[list[tuple[int, int, int, int]], Body(embed=True)]) -> JSONResponse:
+        project.prediction(scan)
         return JSONResponse(answer_to(lambda: project.click(scan, clicks), project.label(scan)))
+
+    @router.post("/proposal")
+    def undo(scan: str, proposal: Proposal) -> JSONResponse:
+        label = project.label(scan)
+        return JSONResponse(answer_to(lambda: put_back(label, proposal), label))
 
     @router.post("/done")
     def set_done(scan: str, done: Annotated[bool, Body(embed=True)]) -> JSONResponse:

@@ -83,7 +83,7 @@ def test_a_label_follows_its_scan_into_another_axis_order(tmp_path, orientation)
     assert np.array_equal(turn(opened(tmp_path).shown()), second.shown())
 
 
-def test_each_replaced_version_is_kept_as_a_plain_file_and_can_come_back(tmp_path):
+def test_each_replaced_version_is_kept_as_a_plain_file(tmp_path):
     label = opened(tmp_path)
     stroke(label, 2)
     painted = label.shown()
@@ -92,9 +92,6 @@ def test_each_replaced_version_is_kept_as_a_plain_file_and_can_come_back(tmp_pat
     files = sorted(tmp_path.glob("labels/a/*/label.nii.gz"))
     for file, expected in zip(files, (painted, BLOCKS, BLOCKS == 1), strict=True):
         assert np.array_equal(nib.load(file).dataobj, expected)
-    label.restore(label.versions()[-1].revision)
-    assert np.array_equal(opened(tmp_path).shown(), painted)
-    assert len(label.versions()) == 3
 
 
 def test_strokes_do_not_pile_up(tmp_path, monkeypatch):
@@ -142,20 +139,18 @@ def test_a_full_disk_or_a_kill_at_any_step_leaves_the_old_label_or_the_new(tmp_p
         assert is_new or (not was_saved and np.array_equal(after.shown(), before))
         assert isinstance(failure, Killed) or all_of(after) == all_of(label)
         after.submit(BLOCKS)
-        after.restore(1)
-        assert np.array_equal(after.shown(), before)
+        assert np.array_equal(nib.load(after.folder.path / "000001/label.nii.gz").dataobj, before)
         if next(calls) <= steps:
             break
     assert steps > 10
 
 
-def test_a_second_tab_is_noticed(tmp_path):
-    label = opened(tmp_path)
-    seen = stroke(label, 1, revision=0)
-    stroke(label, 2, revision=seen)
+def test_a_change_to_the_files_from_elsewhere_is_not_written_over(tmp_path):
+    outdated, label = opened(tmp_path), opened(tmp_path)
+    stroke(label, 2)
     with pytest.raises(StaleLabel):
-        stroke(label, 0, revision=seen)
-    assert label.state.voxels == {2: 28}
+        stroke(outdated, 1)
+    assert opened(tmp_path).state.voxels == {2: 28}
 
 
 def test_nothing_is_written_through_a_link(tmp_path):

@@ -8,6 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 import monai_cylindrical
+from monai_cylindrical.bundle_support.editing import set_entries
 from monai_cylindrical.model_file.shipped import model_path
 from monai_cylindrical.phantom import abdomen
 from monai_cylindrical.serving.models import Models
@@ -103,10 +104,12 @@ def test_work_survives_a_reload_a_second_tab_and_a_stopped_server(scans, serving
             each.until(f"state.scan.layers.painted.filter(Boolean).length === {expected.sum()}")
             assert_shows_what_is_stored(each, label)
         other.page.close()
+        place = page.locator("#axial .slice").bounding_box()
 
     person.draw([(5, 30, 9), (7, 30, 9)])
     expected[5:8, 30, 9] = 1
     expect(page.locator("#trouble")).to_contain_text("This browser keeps 1 change")
+    assert page.locator("#axial .slice").bounding_box() == place  # or a stroke under way would bend
     with serving(scans) as (project, address):
         expect(page.locator("#trouble")).to_contain_text("restarted")
         person.visit(address)
@@ -137,6 +140,11 @@ def test_touch_ups_and_clicks_make_no_painted_slice_and_outlive_a_prediction(sca
         person.settle()
         predicted = (label := project.label("p7")).model.copy()
         assert dice(predicted == 1, truth == 1) > 0.8
+        for key, expected in (("Control+z", 0 * predicted), ("Control+y", predicted)):
+            person.press(key)
+            person.settle()
+            np.testing.assert_array_equal(label.model, expected)
+            assert_shows_what_is_stored(person, label)
 
         person.go_to(k)
         page.fill("#brush", "1")
@@ -162,6 +170,7 @@ def test_touch_ups_and_clicks_make_no_painted_slice_and_outlive_a_prediction(sca
         person.press("Control+z")
         person.settle()
         np.testing.assert_array_equal(label.model, predicted)
+        assert not label.clicks and not label.clicked.any()
 
         # Confirming a slice, or outlining the organ afresh, does make one.
         person.go_to(k + 1)
@@ -188,19 +197,22 @@ def test_touch_ups_and_clicks_make_no_painted_slice_and_outlive_a_prediction(sca
 def test_three_outlines_train_a_model_that_fills_in_the_organ(tmp_path, serving, new_tab):
     scan, truth = abdomen(3, shape=(84, 66, 42), spacing_mm=(4.0, 4.0, 5.0))
     write_nifti(tmp_path / "scans" / "one.nii", scan)
-    person, kidney = new_tab(), truth == 2
+    person, kidney = new_tab(), truth == 1
     with serving(tmp_path / "scans", classes="bean") as (project, address):
         person.visit(address)
         person.press("t")
         expect(person.page.locator(".refusal")).to_contain_text("nothing")
         for k in np.quantile(np.flatnonzero(kidney.any(axis=(0, 1))), (0.2, 0.5, 0.8)).round():
             person.outline(kidney, int(k))
-        person.page.locator("#seconds :checked").evaluate("option => option.value = 1")  # as few steps as are allowed
+        # By steps and not by the clock, so that a busy machine trains the same model.
+        set_entries(project.app.bundle / "configs/train.yaml", {"epochs": 1})
+        person.page.locator("#seconds :checked").evaluate("option => option.value = 0")
         person.press("t")
         expect(person.page.get_by_role("button", name="Stop")).to_be_visible()
         person.until("state.scan.layers.modelCounts[1] || state.project.training.state === 'failed'")
         person.settle()
-        assert dice((label := project.label("one")).shown() == 1, kidney) > 0.75
+        label = project.label("one")
+        assert dice(label.shown() == 1, kidney) > 0.75
         expect(person.page.locator("#figures")).to_contain_text("painted")
 
         person.press("m")
@@ -224,14 +236,19 @@ def test_classes_are_renamed_training_stops_and_an_earlier_model_returns(scans, 
         person.draw(square(10, 10, 14, 6))
         person.press("m")  # one slice is not the whole organ
         page.locator("#question").get_by_text("Cancel").click()
+        person.add_class("spleen")
+        person.draw(square(30, 10, 14, 6))
         page.get_by_role("button", name="Train").click()
+        expect(page.locator("#question")).to_contain_text("loses right kidney")
+        assert project.training.status()["state"] == "idle"
+        page.get_by_text("Train all the same", exact=True).click()
         page.get_by_role("button", name="Stop").click()
         person.until("state.project.training.state === 'stopped'")
         assert not project.label("p7").done
 
         first = project.app.model_path.read_bytes()
         Models(project.app).serve(model_path("kidneys"))
-        page.get_by_text("Earlier models").click()
+        page.get_by_text("Earlier models", exact=True).click()
         page.get_by_role("button", name="Use", exact=True).click()
         expect(page.locator(".note")).to_contain_text("in use again")
         assert project.app.model_path.read_bytes() == first

@@ -1,7 +1,7 @@
 // The steps of the loop: segment, click, look for doubt, finish a scan and go to the next.
 
 import { get, post } from "./api.js";
-import { askForEdit, commit, commitClicks, inTurn } from "./editing.js";
+import { askForEdit, commit, inTurn, propose } from "./editing.js";
 import { ERASED } from "./layers.js";
 import { confirmed, refuse, tell } from "./messages.js";
 import { ORIENTATIONS } from "./plane.js";
@@ -20,14 +20,14 @@ export async function segment() {
   if (scan.layers.done)
     throw new Error("This scan is done, so its label stays as it is. Reopen it to segment it again.");
   await inTurn("Segmenting…", async () => {
-    await askForEdit(scan, "segment");
+    await propose(scan, "segment");
     scan.doubt = null;
     await loadDoubt(scan);
   });
   set({ showsLabels: true });
   if (!state.project.classes.some(({ id }) => scan.layers.modelCounts[id])) {
     tell("The model finds nothing in this scan. Outline a few slices of it, and train again.");
-  } else if (!scan.undo.length) {
+  } else if (scan.undo.length === 1) {
     lookAt(scan, state.label);
   }
   await refresh();
@@ -46,7 +46,7 @@ export function clickAt(scan, voxel, adds) {
       throw new Error(`You painted all of the ${needOrgan().name} in this slice. Add to it with the brush.`);
     }
     const others = layers.clicks.filter(([, ...place]) => String(place) !== String(voxel));
-    await commitClicks(scan, [...others, [label, ...voxel]]);
+    await propose(scan, "clicks", { clicks: [...others, [label, ...voxel]] });
     set({ showsLabels: true });
   });
 }

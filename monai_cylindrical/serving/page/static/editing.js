@@ -28,12 +28,13 @@ export function commit(scan, edit) {
   remember(scan, paint(scan, edit));
 }
 
-/** Let the server correct the model's layer by these clicks. @param {OpenScan} scan @param {Click[]} clicks */
-export async function commitClicks(scan, clicks) {
+/**
+ * Let the server change the model's layer.
+ * @param {OpenScan} scan @param {"segment" | "clicks"} path @param {{clicks: Click[]}} [body]
+ */
+export async function propose(scan, path, body) {
   const { done } = scan.layers;
-  const inverse = scan.layers.inverse({ clicks });
-  await askForEdit(scan, "clicks", { clicks });
-  remember(scan, inverse);
+  remember(scan, await askForEdit(scan, path, body));
   if (done) tell(REOPENED);
 }
 
@@ -43,9 +44,10 @@ export async function travel(way) {
   await asking;
   const edit = scan[way].at(-1);
   if (!edit) return;
-  const { clicks } = edit;
-  const inverse = clicks ? scan.layers.inverse(edit) : paint(scan, edit);
-  if (clicks) await inTurn("Correcting…", () => askForEdit(scan, "clicks", { clicks }));
+  const { proposal } = edit;
+  const inverse = proposal
+    ? await inTurn("Correcting…", () => askForEdit(scan, "proposal", proposal))
+    : paint(scan, edit);
   scan[way] = scan[way].filter((other) => other !== edit);
   scan[way === "undo" ? "redo" : "undo"].push(inverse);
 }
@@ -86,12 +88,16 @@ export function inTurn(busy, task) {
   return result;
 }
 
-/** Let the server make an edit. @param {OpenScan} scan @param {string} path @param {object} [body] */
+/**
+ * Let the server make an edit. It gives the one that takes it back.
+ * @param {OpenScan} scan @param {string} path @param {object} [body]
+ */
 export async function askForEdit(scan, path, body) {
   /** @type {Answer} */
   const answer = await post(path, { scan: scan.id }, body);
   scan.layers.apply(answer.edit);
   follow(scan, answer);
+  return answer.undo;
 }
 
 /** @param {string} id @param {Voxel} shape */
@@ -112,6 +118,8 @@ export async function catchUp() {
   const fresh = await fetchLayers(scan.id, scan.header.shape);
   if (!idle() || scan.layers.version !== version || fresh.revision === scan.revision) return;
   fresh.layers.version = version + 1;
-  Object.assign(scan, fresh);
+  // What the model's layer once held no longer fits around what it holds now.
+  const [undo, redo] = [scan.undo, scan.redo].map((edits) => edits.filter(({ proposal }) => !proposal));
+  Object.assign(scan, fresh, { undo, redo });
   changed();
 }

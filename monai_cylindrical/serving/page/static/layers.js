@@ -62,7 +62,6 @@ export class Layers {
       painted: edit.painted && readRuns(this.painted, edit.painted),
       whole: edit.not_whole?.filter((slice) => this.isWhole(slice)),
       not_whole: edit.whole?.filter((slice) => !this.isWhole(slice)),
-      clicks: edit.clicks && this.clicks,
     };
   }
 

@@ -32,6 +32,7 @@ export const state = {
     scans: [],
     fresh: false,
     trained: false,
+    loss: "",
     models: [],
     training: { state: "idle", percent: 0, served: false, summary: "" },
   },

@@ -4,15 +4,25 @@ import { segment } from "./actions.js";
 import { post } from "./api.js";
 import { byId, fill, find, make } from "./dom.js";
 import { inTurn } from "./editing.js";
-import { refuse, tell } from "./messages.js";
+import { confirmed, refuse, tell } from "./messages.js";
 import { refresh } from "./project.js";
 import { servedModel, state } from "./state.js";
 
+/** @import {Organ} from "./types.js" */
+
 export async function toggleTraining() {
-  const seconds = Number(find("#seconds", HTMLSelectElement).value);
-  if (state.project.training.state === "running") await post("stop");
-  else await inTurn("Starting to train…", () => post("train", {}, { seconds }));
+  await (state.project.training.state === "running" ? post("stop") : train());
   await refresh();
+}
+
+async function train() {
+  const seconds = Number(find("#seconds", HTMLSelectElement).value);
+  await inTurn("Starting to train…", refresh);
+  const { loss } = state.project;
+  const question = `${loss} For that, you can segment the scan now and train all the same: Segment leaves alone the \
+classes that a model does not know. The present model stays under Earlier models.`;
+  if (loss && !(await confirmed(question, "Train all the same"))) return;
+  await inTurn("Starting to train…", () => post("train", {}, { seconds, accepts_loss: Boolean(loss) }));
 }
 
 /** @param {string} model */
@@ -27,10 +37,12 @@ let wasRunning = false;
 /** A first result replaces nothing, so it is shown unasked. */
 function announce() {
   const { scan, project } = state;
+  /** @param {Organ} organ */
+  const isShown = ({ id, name }) => servedModel()?.classes.includes(name) && scan?.layers.modelCounts[id];
   if (project.training.state === "failed") refuse(project.training.summary);
   else if (!project.training.served) tell(project.training.summary);
   else if (project.review) tell("The new model is in use for clicks. Export the bundle to segment with it.");
-  else if (scan && !scan.layers.done && !project.classes.some(({ id }) => scan.layers.modelCounts[id])) {
+  else if (scan && !scan.layers.done && !project.classes.some(isShown)) {
     segment().catch(refuse);
   } else tell("The new model is in use. Segment to see its result.");
 }
@@ -61,7 +73,8 @@ export function drawTraining() {
     const rows = names.map((name) => {
       const dice = Object.hasOwn(scored.dice, name) ? scored.dice[name] : null;
       const bar = dice === null ? make("span") : make("progress", { value: dice });
-      return make("div", {}, make("span", { title: name }, name), bar, make("b", {}, dice?.toFixed(2) ?? "not scored"));
+      const missing = scored.classes.includes(name) ? "not scored" : "not learnt";
+      return make("div", {}, make("span", { title: name }, name), bar, make("b", {}, dice?.toFixed(2) ?? missing));
     });
     return [make("p", { className: "quiet" }, `Dice on ${scored.scored_on}`), ...rows];
   });

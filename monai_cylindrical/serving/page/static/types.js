@@ -16,11 +16,12 @@
  * @property {WholeSlice[]} [not_whole]
  * @property {Click[]} [clicks]
  * @property {boolean} [done]
+ * @property {object} [proposal] In place of all that: what only the server can put back.
  */
 
 /**
  * @typedef {{before: number, revision: number}} Saved The revisions on either side of an edit.
- * @typedef {Saved & {edit: Edit}} Answer An edit that the server has worked out and saved.
+ * @typedef {Saved & {edit: Edit, undo: Edit}} Answer An edit that the server has worked out and saved.
  * @typedef {{axis: number, reversed: boolean}} Direction
  * @typedef {{name: string, level: number, width: number}} GreyWindow
  */
@@ -72,6 +73,7 @@
  * @property {string} id
  * @property {boolean} served
  * @property {string} saved
+ * @property {string[]} classes
  * @property {Record<string, number>} dice By class name.
  * @property {string} scored_on
  *
@@ -83,6 +85,7 @@
  * @property {Row[]} scans
  * @property {boolean} fresh Whether nothing has been labelled or trained yet.
  * @property {boolean} trained Whether it has a model of its own.
+ * @property {string} loss Words for the classes that a training would lose, or none.
  * @property {Model[]} models The newest first.
  * @property {Training} training
  */
