@@ -4,41 +4,25 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from monai_cylindrical.batch.measuring import measure
-    from monai_cylindrical.batch.run import ScansFailedError
-    from monai_cylindrical.bundle_support.commands import evaluate, segment
-    from monai_cylindrical.bundle_support.packing import copy_bundle, pack
-    from monai_cylindrical.bundle_support.training import train
-    from monai_cylindrical.corrections.corrector import Corrector, correct
-    from monai_cylindrical.corrections.doubt import suggest_slices
-    from monai_cylindrical.errors import InputError
-    from monai_cylindrical.io.read import read_scan
-    from monai_cylindrical.model import Model
-    from monai_cylindrical.paper.comparison import compare
-    from monai_cylindrical.paper.ensembles import ensemble
-    from monai_cylindrical.reports.cylinders import draw
-    from monai_cylindrical.serving.serve import serve
+    from monai_cylindrical.batch.measuring import measure as measure
+    from monai_cylindrical.batch.run import ScansFailedError as ScansFailedError
+    from monai_cylindrical.bundle_support.commands import evaluate as evaluate
+    from monai_cylindrical.bundle_support.commands import segment as segment
+    from monai_cylindrical.bundle_support.packing import copy_bundle as copy_bundle
+    from monai_cylindrical.bundle_support.packing import pack as pack
+    from monai_cylindrical.bundle_support.training import train as train
+    from monai_cylindrical.corrections.corrector import Corrector as Corrector
+    from monai_cylindrical.corrections.corrector import correct as correct
+    from monai_cylindrical.corrections.doubt import suggest_slices as suggest_slices
+    from monai_cylindrical.errors import InputError as InputError
+    from monai_cylindrical.io.read import read_scan as read_scan
+    from monai_cylindrical.model import Model as Model
+    from monai_cylindrical.paper.comparison import compare as compare
+    from monai_cylindrical.paper.ensembles import ensemble as ensemble
+    from monai_cylindrical.reports.cylinders import draw as draw
+    from monai_cylindrical.serving.serve import serve as serve
 
 __version__ = "0.2.0"
-__all__ = [
-    "Corrector",
-    "InputError",
-    "Model",
-    "ScansFailedError",
-    "compare",
-    "copy_bundle",
-    "correct",
-    "draw",
-    "ensemble",
-    "evaluate",
-    "measure",
-    "pack",
-    "read_scan",
-    "segment",
-    "serve",
-    "suggest_slices",
-    "train",
-]
 
 # Imported on first use, because torch and MONAI take seconds to load.
 _MODULES = {
@@ -60,6 +44,7 @@ _MODULES = {
     "suggest_slices": "corrections.doubt",
     "train": "bundle_support.training",
 }
+__all__ = list(_MODULES)
 
 
 def __getattr__(name: str) -> Any:

@@ -22,7 +22,8 @@ postprocessing: null
 command_line: $workflows.command_line()
 bundle_root: $workflows.started_bundle(sys.path[1], @_meta_)
 bundle_dir: $@command_line.restore("bundle_root", @bundle_root)
-code: $workflows.own_code(@bundle_dir, @_meta_)
+model_file: $workflows.model_file(@command_line.restore("checkpoint", @checkpoint), None)
+code: $workflows.own_code(@bundle_dir, @_meta_, @model_file)
 evaluator:
   _target_: monai_cylindrical.bundle_support.workflows.Evaluation
   _requires_: "@code"
@@ -30,7 +31,8 @@ evaluator:
     _target_: monai_cylindrical.bundle_support.workflows.load_bundle
     bundle: "@bundle_dir"
     cases: "@dataset#data"
-    checkpoint: $@command_line.restore("checkpoint", @checkpoint)
+    checkpoint: "@model_file"
+    output_dir: $@command_line.restore("output_dir", @output_dir)
     device: "@device"
     classes: $@command_line.restore_names("classes", @classes)
     scan_transforms: "@scan_transforms"

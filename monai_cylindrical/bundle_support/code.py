@@ -41,20 +41,31 @@ def code_behind(modules: Iterable[str]) -> Code:
     return code
 
 
-def use_code(folders: Iterable[Path]) -> Code:
-    """Make `_target_` find the modules of these folders, the earlier first, whatever the working folder holds."""
+def put_on_path(folders: Iterable[Path]) -> Code:
+    """Make Python find the modules of these folders, the earlier first, whatever the working folder holds."""
     for earlier in filter(sys.path.__contains__, _put_on_path):
         sys.path.remove(earlier)
     found = {str(folder.absolute()): own for folder in folders if (own := code_in(folder))}
     sys.path[:0] = _put_on_path[:] = list(found)
     invalidate_caches()
-    code = {file: content for own in reversed(found.values()) for file, content in own.items()}
+    return {file: content for own in reversed(found.values()) for file, content in own.items()}
+
+
+def use_code(folders: Iterable[Path]) -> Code:
+    """`put_on_path`, which is refused if Python has imported other code under one of their names."""
+    code = put_on_path(folders)
     check_running(checksums(code))
     # Now, since an import inside a function would run when another bundle may have taken this one's place.
     for name in _imported_by(code) & {_module(file).partition(".")[0] for file in code}:
         with suppress(ImportError):
             import_module(name)
     return code
+
+
+def with_imports(names: Mapping[str, object], statements: Iterable[str]) -> dict[str, object]:
+    """A config's global names, with those that these import statements add."""
+    exec("\n".join(statements), extended := dict(names))
+    return extended
 
 
 def checksums(code: Code) -> dict[str, str]:

@@ -68,7 +68,7 @@ class CommandLine:
 
     def config(self) -> ConfigParser | None:
         """What `run` was given, read again, since MONAI shows a config to none of its parts."""
-        if not self._files:
+        if self.words[:1] != ["run"] or not self._files:
             return None
         config = read_config(self._files)
         config.update(self._overrides)
@@ -84,21 +84,27 @@ class CommandLine:
             raise InputError(unknown("run id", run_ids[0], [name for name in RUN_IDS if name in config]))
         if stray := [word for word in self.words[2:] if word not in config]:
             raise InputError(f"unexpected argument {stray[0]!r}: an option takes one value, so give a folder")
-        own = [file for file in self._files[1:] if file.name not in {path.name for path in shipped_configs()}]
+        shipped = {self._files[0].with_name(path.name) for path in shipped_configs()}
+        own = [file for file in self._files[1:] if file not in shipped]
         overlaid = [name for file in own for name in ConfigParser.load_config_file(file)]
         refuse_unused(config, [*overlaid, *self._overrides], run_ids)
 
     @property
     def _files(self) -> list[Path]:
-        if self.words[:1] != ["run"] or not (typed := self.options.get("config_file")):
-            return []
-        names = [typed] if Path(typed).is_file() else DefaultParseValue(typed)
+        typed = self.options.get("config_file", "")
+        names = [typed] if Path(typed).is_file() else self._values.get("config_file", [])
         return list(map(Path, names.split(",") if isinstance(names, str) else names))
 
     @property
     def _overrides(self) -> dict[str, Any]:
-        values = {name.lstrip("+"): DefaultParseValue(typed or "True") for name, typed in self.options.items()}
-        return {name: value for name, value in values.items() if name not in _OPTIONS_OF_MONAI and value is not None}
+        return {name: value for name, value in self._values.items() if name not in _OPTIONS_OF_MONAI}
+
+    @property
+    def _values(self) -> dict[str, Any]:
+        """As `run` gets them: by way of Fire, and laid over those of `--args_file`."""
+        stored = ConfigParser.load_config_file(self.options.get("args_file", ""))
+        values = stored | {name: DefaultParseValue(typed or "True") for name, typed in self.options.items()}
+        return {name.lstrip("+"): value for name, value in values.items() if value is not None}
 
 
 @exit_on_input_error()

@@ -52,19 +52,28 @@ def segment(
         InputError: before any work, if the inputs, the model or the output folder cannot be used.
         ScansFailedError: after all other scans are done, if some could not be, or lack an optional output.
     """
-    paths = [Path(inputs)] if isinstance(inputs, str | os.PathLike) else [Path(path) for path in inputs]
-    given = dict(classes=classes, previews=previews, masks=masks, probabilities=probabilities, seg_nrrd=seg_nrrd)
-    given |= dict(dicom_seg=dicom_seg, rtstruct=rtstruct, dicom_tags=dicom_tags)
-    model, its_own = with_its_options(model, device)
-    options: dict[str, Any] = {"previews": True} | its_own
-    options |= {name: value for name, value in given.items() if value is not None}
-    kinds = [name for name in given if options.get(name) and name not in ("classes", "dicom_tags")]
-    optional = ["preview" if kind == "previews" else kind for kind in kinds]
+    is_one = isinstance(inputs, str) or not isinstance(inputs, Iterable)
+    paths = list(map(_as_path, [inputs] if is_one else inputs))  # type: ignore[arg-type]
+    outputs = dict(previews=previews, masks=masks, probabilities=probabilities, seg_nrrd=seg_nrrd)
+    outputs |= dict(dicom_seg=dicom_seg, rtstruct=rtstruct)
+    model, options = with_its_options(
+        model, output_dir=output_dir, device=device, classes=classes, dicom_tags=dicom_tags, **outputs
+    )
+    optional = ["preview" if kind == "previews" else kind for kind in outputs if options.get(kind, kind == "previews")]
 
     def load() -> Segmenter:
         return with_only(load_segmenter(model, device), options.get("classes"))
 
-    return segment_scans(paths, Path(output_dir), load, optional, with_tags=bool(options.get("dicom_tags")))
+    with_tags = bool(options.get("dicom_tags"))
+    return segment_scans(paths, Path(options["output_dir"]), load, optional, with_tags=with_tags)
+
+
+def _as_path(scan: object) -> Path:
+    if not isinstance(scan, str | os.PathLike):
+        raise InputError(
+            f"expected paths of scans, but got {type(scan).__name__}: Model.predict takes an image in memory"
+        )
+    return Path(scan)
 
 
 def evaluate(
@@ -96,7 +105,6 @@ def evaluate(
         raise InputError("predictions are scored in place of a model: give neither model nor device with them")
     from monai_cylindrical.batch.evaluation import score_data_set  # its metrics are MONAI's, which is slow to import
 
-    model, its_own = with_its_options(model, device)
-    classes = its_own.get("classes") if classes is None else classes
+    model, options = with_its_options(model, output_dir=output_dir, device=device, classes=classes)
     scored = partial(load_segmenter, model, device) if predictions is None else Path(predictions)
-    return score_data_set(dataset_dir, Path(output_dir), scored, classes, other_labels)
+    return score_data_set(dataset_dir, Path(output_dir), scored, options.get("classes"), other_labels)

@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ from typing import Any
 from monai.bundle import ConfigComponent, ConfigExpression, ConfigParser, ReferenceResolver
 from yaml import YAMLError
 
+from monai_cylindrical.bundle_support.metadata import read_metadata
 from monai_cylindrical.errors import InputError, cause_of, first_line, is_bug_in_own_code, naming
 from monai_cylindrical.model_file.shipped import shipped_bundle
 
@@ -24,19 +25,25 @@ _GIVEN = "given_values"
 
 
 def read_config(files: Sequence[Path]) -> ConfigParser:
-    """The files, each laid over those before it."""
+    """The files, each laid over those before it, with the metadata of the first one's bundle."""
+    metadata = read_metadata(files[0].parent.parent)
     with naming(files[-1]):
         try:
-            return ConfigParser({"_meta_": {}} | ConfigParser.load_config_files([str(path) for path in files]))
+            return ConfigParser({"_meta_": metadata} | ConfigParser.load_config_files(list(map(str, files))))
         except (AttributeError, KeyError, TypeError, ValueError, YAMLError) as error:
             raise InputError(f"expected YAML or JSON with ids that the bundle has: {first_line(error)}") from error
 
 
-def set_value(config: ConfigParser, name: str, value: Any) -> None:
-    """Give an id a value as it is. Written into the config, text that starts with $, @ or % would be evaluated."""
-    name = ReferenceResolver.normalize_id(name)
-    config.globals.setdefault(_GIVEN, {})[name] = value
-    config[name] = f"${_GIVEN}[{name!r}]"
+def set_values(config: ConfigParser, values: Mapping[str, Any]) -> None:
+    """Give ids values as they are. Written into the config, text that starts with $, @ or % would be evaluated.
+
+    A folder becomes text, as from MONAI's command line, so that `$@output_dir + "/fold0"` works.
+    """
+    for typed, value in values.items():
+        name = ReferenceResolver.normalize_id(typed)
+        is_folder = isinstance(value, Path) and name.endswith(("_dir", "_root"))
+        config.globals.setdefault(_GIVEN, {})[name] = str(value) if is_folder else value
+        config[name] = f"${_GIVEN}[{name!r}]"
 
 
 def build_part(config: ConfigParser, name: str) -> Any:
@@ -48,6 +55,16 @@ def build_part(config: ConfigParser, name: str) -> Any:
         if isinstance(cause, InputError) or is_bug_in_own_code(cause):
             raise cause from cause.__cause__
         raise InputError(describe_failure(error)) from error
+
+
+def start(config: ConfigParser, name: str) -> Any:
+    """The object of this id, after the config's `initialize` has run, as it does under MONAI's `run`."""
+    try:
+        if "initialize" in config:
+            build_part(config, "initialize")
+    except SystemExit as stop:  # that of version 0.1.0 ends the program, with advice
+        raise InputError(str(stop).removeprefix("error: ")) from None
+    return build_part(config, name)
 
 
 def describe_failure(error: BaseException) -> str:

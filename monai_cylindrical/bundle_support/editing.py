@@ -19,7 +19,7 @@ logger = logging.getLogger(__name__)
 _IMPORT_OF_0_1 = "monai_cylindrical.workflows"
 _GONE = re.compile(r"workflows\.(?!for_inference|without_random)")
 WIRING = {
-    *("workflows", "python", "command_line", "bundle_root", "bundle_dir", "code", "written_config"),
+    *("_meta_", "workflows", "python", "command_line", "bundle_root", "bundle_dir", "code", "written_config"),
     *("plan", "train", "segmenter", "evaluator", "initialize", "training", "inference", "run"),
 }
 """The ids that hold no setting, and only join the others."""

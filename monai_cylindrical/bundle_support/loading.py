@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from monai_cylindrical.batch.segmenter import Segmenter, with_only
+from monai_cylindrical.bundle_support.code import put_on_path
 from monai_cylindrical.errors import InputError, naming
 from monai_cylindrical.model_file.shipped import bundle_at
 from monai_cylindrical.runtime.ranks import Ranks
@@ -20,22 +21,28 @@ GivenModel = str | Path | Segmenter | None
 
 def load_segmenter(given: GivenModel, device: str | None = None) -> Segmenter:
     """For a bundle's folder, a run's folder, a model file or a shipped model's name. One that is loaded is kept."""
+    given, options = with_its_options(given, device=device)
     if not isinstance(given, str | os.PathLike | None):
-        return given
-    if bundle := bundle_at(given):
-        inference = load_bundle(bundle, device=device)
-        return with_only(inference.model, inference.options["classes"])
+        return with_only(given, options.get("classes"))
     from monai_cylindrical.model import Model
 
     return Model.load(given, Ranks().device(device))
 
 
-def with_its_options(given: GivenModel, device: str | None) -> tuple[GivenModel, dict[str, Any]]:
-    """For a bundle, its segmenter and the options of `segment` that its config sets. Anything else is as it was."""
-    if isinstance(given, str | os.PathLike) and (bundle := bundle_at(given)):
-        inference = load_bundle(bundle, device=device)
-        return inference.model, inference.options
-    return given, {}
+def with_its_options(given: GivenModel, **options: Any) -> tuple[GivenModel, dict[str, Any]]:
+    """A bundle's segmenter, and what its config makes of the options of `segment`. Any other model is as it was.
+
+    Options that are None are left out.
+    """
+    is_name = isinstance(given, str | os.PathLike | None)
+    if not is_name and not hasattr(given, "predict"):
+        raise InputError(
+            f"model: expected a name, a file, a bundle's folder or a Model, but got {type(given).__name__}"
+        )
+    if is_name and (bundle := bundle_at(given)):  # type: ignore[arg-type]
+        inference = load_bundle(bundle, **options)
+        given, options = inference.model, inference.options | {"output_dir": inference.output_dir}
+    return given, {name: value for name, value in options.items() if value is not None}
 
 
 def load_bundle(bundle: str | Path | None, cases: list[Any] | None = None, **values: Any) -> Any:
@@ -45,16 +52,15 @@ def load_bundle(bundle: str | Path | None, cases: list[Any] | None = None, **val
         cases: for its data set to list.
     """
     from monai_cylindrical.bundle_support.command_line import CommandLine
-    from monai_cylindrical.bundle_support.configs import build_part, read_config, refuse_unused, set_value
+    from monai_cylindrical.bundle_support.configs import read_config, refuse_unused, set_values, start
 
     if not bundle:
         raise InputError("cannot tell which bundle this config belongs to: set bundle_root")
     config = read_config([path := Path(bundle, "configs", "inference.yaml")])
     logger.info("running %s", path)
+    given = {name: value for name, value in (values | {"dataset#data": cases or None}).items() if value is not None}
     with naming(bundle):
-        refuse_unused(config)
-        values |= {"bundle_root": str(bundle), "command_line": CommandLine(), "dataset#data": cases or None}
-        for name, value in values.items():
-            if value is not None:
-                set_value(config, name, value)
-        return build_part(config, "evaluator")
+        set_values(config, given | {"bundle_root": bundle, "command_line": CommandLine()})
+        refuse_unused(config, given)
+        put_on_path([Path(bundle)])  # already, since MONAI runs each `$import` before all else
+        return start(config, "evaluator")

@@ -76,9 +76,10 @@ def _add_own_parts(copy: RunCopy, model: ModelFile, bundle: Path) -> None:
     """Where the configs run them, and once more beside the model, as its run had them."""
     copy.save(bundle / "models" / "model.pt", model.description)
     write_files(bundle, copy.code)
-    shared = {name: copy.entries[name] or None for name in ("imports", "scan_transforms", "patch_transforms")}
-    set_entries(bundle / "configs" / "inference.yaml", shared | {"own_network": copy.entries["network"]})
-    set_entries(bundle / "configs" / "train.yaml", shared | {"network_def": copy.entries["network"]})
+    entries = copy.entries_for_bundle()
+    shared = {name: entries[name] or None for name in ("imports", "scan_transforms", "patch_transforms")}
+    set_entries(bundle / "configs" / "inference.yaml", shared | {"own_network": entries["network"]})
+    set_entries(bundle / "configs" / "train.yaml", shared | {"network_def": entries["network"]})
     write_json_config(bundle)
 
 

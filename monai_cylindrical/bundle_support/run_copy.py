@@ -1,6 +1,7 @@
 """A run's own copy of the user's transforms and network: their entries in the config, and the code behind them."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -46,6 +47,25 @@ class RunCopy:
                 raise InputError("it has been changed since the model was trained")
         return copy
 
+    def entries_for_bundle(self) -> dict[str, Any]:
+        """Where each expression imports the user's modules for itself.
+
+        MONAI runs each `$import` before all else, when it would find the working folder's module or none.
+        """
+        modules = {file.partition("/")[0].removesuffix(".py") for file in self.code}
+        own = [line for line in self.entries["imports"] if modules & set(_named_modules(line))]
+
+        def importing(raw: Any) -> Any:
+            if isinstance(raw, dict):
+                return {key: importing(each) for key, each in raw.items()}
+            if isinstance(raw, list):
+                return [importing(each) for each in raw]
+            if own and isinstance(raw, str) and raw.startswith("$"):
+                return f"$eval({raw[1:].strip()!r}, workflows.with_imports(globals(), {[line[1:] for line in own]}))"
+            return raw
+
+        return importing(self.entries) | {"imports": [line for line in self.entries["imports"] if line not in own]}
+
     @property
     def digest(self) -> str:
         return short_digest([self.entries, checksums(self.code)])
@@ -68,10 +88,10 @@ def write_files(folder: Path, files: dict[str, bytes]) -> None:
 
 
 def _named_modules(raw: Any) -> Iterator[str]:
+    """The top of each that a `_target_` or an import names."""
     if isinstance(raw, dict):
-        yield str(raw.get("_target_", ""))
-    if isinstance(raw, str) and raw.startswith(("$import ", "$from ")):
-        yield raw.split()[1]
-    inner: Sequence[Any] = list(raw.values()) if isinstance(raw, dict) else raw if isinstance(raw, list) else ()
-    for each in inner:
+        yield str(raw.get("_target_", "")).partition(".")[0]
+    if isinstance(raw, str) and raw.startswith("$"):
+        yield from re.findall(r"[$'](?:import|from) (\w+)", raw)
+    for each in raw.values() if isinstance(raw, dict) else raw if isinstance(raw, list) else ():
         yield from _named_modules(each)

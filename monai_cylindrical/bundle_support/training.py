@@ -8,17 +8,17 @@ from typing import Any, Literal
 import torch
 from monai.bundle import ConfigParser
 
+from monai_cylindrical.bundle_support.code import put_on_path
 from monai_cylindrical.bundle_support.command_line import CommandLine
-from monai_cylindrical.bundle_support.configs import build_part, read_config, refuse_unused, set_value
+from monai_cylindrical.bundle_support.configs import read_config, refuse_unused, set_values, start
 from monai_cylindrical.classes import Names
 from monai_cylindrical.datasets.labelling import Labelling
 from monai_cylindrical.datasets.layouts import Source
 from monai_cylindrical.errors import InputError
-from monai_cylindrical.geometry.randomness import seeded
 from monai_cylindrical.model import Model
 from monai_cylindrical.model_file.file import ModelFile
 from monai_cylindrical.model_file.shipped import shipped_bundle
-from monai_cylindrical.settings import build, check_range, unknown
+from monai_cylindrical.settings import build, unknown
 from monai_cylindrical.training.recipe import Recipe
 from monai_cylindrical.training.trainer import PoleTrainer
 
@@ -83,22 +83,22 @@ def make_trainer(
         train_handlers: beside the config's.
         options: those of `train`, or any other id at the top of the config. Values are never evaluated.
     """
+    bundle = bundle or options.pop("bundle_root", None)
     if config is None:
-        config = read_config([Path(bundle or shipped_bundle()) / "configs" / "train.yaml"])
+        config = read_config([Path(bundle := bundle or shipped_bundle(), "configs", "train.yaml")])
     config = ConfigParser({"_meta_": {}} | deepcopy(config.get()))
     options |= {"dataset_dir": dataset_dir, "output_dir": output_dir}
     if labelling is not None:
         options |= vars(build(Labelling, labelling, "labelling"))
     given = {name: value for name, value in options.items() if value is not None}
-    for name, value in given.items():
-        if name not in config.get():
-            raise InputError(unknown("option", name, list(config.get())))
-        set_value(config, name, value)
+    if others := [name for name in given if name not in config.get()]:
+        raise InputError(unknown("option", others[0], list(config.get())))
+    set_values(config, given)
     refuse_unused(config, given)
-    for name, value in {"bundle_root": bundle, "command_line": CommandLine(), "written_config": config}.items():
-        set_value(config, name, value)
-    with seeded(check_range("seed", build_part(config, "seed"), 0, 2**32, whole=True), torch.device("cpu")):
-        trainer = build_part(config, "train#trainer")
+    set_values(config, {"bundle_root": bundle, "command_line": CommandLine(), "written_config": config})
+    put_on_path([Path(bundle)] if bundle else [])  # already, since MONAI runs each `$import` before all else
+    with torch.random.fork_rng(devices=[]):  # the config sets the seed, and the caller's is put back
+        trainer = start(config, "train#trainer")
     for handler in train_handlers:
         handler.attach(trainer)
     return trainer

@@ -11,7 +11,7 @@ from monai.data import Dataset
 
 from monai_cylindrical.bundle_support.code import checksums
 from monai_cylindrical.bundle_support.command_line import CommandLine
-from monai_cylindrical.bundle_support.configs import build_part, entry_of, read_config, set_value
+from monai_cylindrical.bundle_support.configs import build_part, entry_of, read_config, set_values
 from monai_cylindrical.bundle_support.metadata import bundle_classes
 from monai_cylindrical.bundle_support.run_copy import RunCopy
 from monai_cylindrical.datasets.labels import Case
@@ -30,7 +30,7 @@ logger = logging.getLogger(__name__)
 
 def set_seed(seed: int) -> None:
     """For the first weights of the network."""
-    torch.manual_seed(check_range("seed", seed, 0, 2**32, whole=True))
+    torch.default_generator.manual_seed(check_range("seed", seed, 0, 2**32, whole=True))
 
 
 def plan(
@@ -68,8 +68,7 @@ def written_config(plan: Plan, bundle: str | Path | None, command_line: CommandL
         if not bundle or not (path := Path(bundle, "configs", "train.yaml")).is_file():
             return None
         config = read_config([path])
-    for name, value in {"plan": plan, "bundle_root": bundle, "command_line": command_line}.items():
-        set_value(config, name, value)
+    set_values(config, {"plan": plan, "bundle_root": bundle, "command_line": command_line})
     return config
 
 

@@ -1,6 +1,7 @@
 """`segment`, `measure` and `evaluate`."""
 
 import argparse
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,14 +14,15 @@ def add_commands(commands: Any) -> None:
     segment.add_argument("inputs", nargs="+", type=Path, metavar="SCAN_OR_FOLDER", help="NIfTI, NRRD, MetaImage, DICOM")
     _add_output_and_model(segment)
     segment.add_argument("--classes", metavar="NAMES", help="segment only these, as in 'liver, spleen'")
-    outputs = segment.add_argument_group("optional outputs")
-    outputs.add_argument("--masks", action="store_true", help="a mask for each class")
-    outputs.add_argument("--probabilities", action="store_true", help="a probability map for each class")
-    outputs.add_argument("--seg-nrrd", action="store_true", help="a segmentation for 3D Slicer")
-    outputs.add_argument("--dicom-seg", action="store_true", help="a DICOM SEG for each DICOM scan")
-    outputs.add_argument("--rtstruct", action="store_true", help="a radiotherapy structure set for each DICOM scan")
-    outputs.add_argument("--dicom-tags", action="store_true", help="patient id, date, series and UIDs in the table")
-    outputs.add_argument("--no-previews", dest="previews", action="store_false", help="draw no pictures")
+    group = segment.add_argument_group("optional outputs (by default previews alone, or as a bundle's config says)")
+    output = partial(group.add_argument, action=argparse.BooleanOptionalAction)
+    output("--masks", help="a mask for each class")
+    output("--probabilities", help="a probability map for each class")
+    output("--seg-nrrd", help="a segmentation for 3D Slicer")
+    output("--dicom-seg", help="a DICOM SEG for each DICOM scan")
+    output("--rtstruct", help="a radiotherapy structure set for each DICOM scan")
+    output("--dicom-tags", help="patient id, date, series and UIDs in the table")
+    output("--previews", help="a picture of each result")
 
     measure = add_command(commands, "measure", "write volumes and previews for corrected label maps, or another tool's")
     measure.add_argument("inputs", nargs="+", type=Path, metavar="INPUT", help="segment's folder, scans, or a data set")

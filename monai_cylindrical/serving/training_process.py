@@ -1,5 +1,6 @@
 """The process that `Training` starts. It leaves a model and the outcome in a folder of its own."""
 
+import argparse
 import json
 import logging
 import os
@@ -150,4 +151,7 @@ def _main(app: Path, folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    _main(*map(Path, sys.argv[1:]))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("app", type=Path)
+    parser.add_argument("folder", type=Path)
+    _main(**vars(parser.parse_args()))

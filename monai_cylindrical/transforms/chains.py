@@ -43,6 +43,7 @@ def run_steps(steps: Iterable[Step], data: Mapping[str, Any]) -> dict[str, Any]:
         # Ours keep the affine true, and MONAI's random warps are meant to move the anatomy within it.
         trusted = library == "monai_cylindrical" or (library == "monai" and is_random(step))
         landmarks = Landmarks(data["image"]) if not trusted and is_scan(data.get("image")) else None
+        image = data.get("image")
         try:
             # Lazy resampling would leave a step pending, which ours do not look for.
             data = step(data, lazy=False) if getattr(step, "lazy", False) else step(data)  # type: ignore[call-arg]
@@ -54,6 +55,8 @@ def run_steps(steps: Iterable[Step], data: Mapping[str, Any]) -> dict[str, Any]:
             raise InputError(f"{name} failed: {first_line(error)}") from error
         if not isinstance(data, Mapping):
             raise InputError(f"{name} must give one dictionary, not {type(data).__name__}")
+        if not trusted and is_for_labels(step) and not is_random(step) and data.get("image") is not image:
+            raise InputError(f"{name} changes the image, so inference needs it too: name image among its keys")
         if landmarks and is_scan(data.get("image")) and (fault := landmarks.misplaced_in(data["image"])):
             raise InputError(
                 f"{name} {fault} but not the affine, so the label map would be misplaced or its sides swapped:"
@@ -74,7 +77,7 @@ def is_random(step: Step) -> bool:
 
 
 def is_for_labels(step: Step) -> bool:
-    return set(getattr(step, "keys", ["image"])) <= {"label", "pole_labels"}
+    return set(getattr(step, "keys", None) or ["image"]) <= {"label", "pole_labels"}
 
 
 def without_random(transform: Any) -> list[Step]:

@@ -20,7 +20,7 @@ from monai_cylindrical.cli import main
 from monai_cylindrical.errors import TransformError
 from monai_cylindrical.model_file.file import ModelFile
 from monai_cylindrical.phantom import CLASSES
-from tests.bundles import contained, refusal, run, voxels
+from tests.bundles import contained, monai_bundle, refusal, run, voxels
 from tests.tiny import RECIPE, phantom, worst_dice
 
 CODE = """
@@ -269,3 +269,87 @@ def test_the_config_and_the_metadata_alone_segment_an_image_in_memory(bundle, sc
     pred = build_part(config, "inferer")(data["image"][None], tiny_model)[0]
     found = build_part(config, "postprocessing")(data | {"pred": pred})["pred"][0]
     np.testing.assert_array_equal(found, tiny_model.predict(volume).labels)
+
+
+def test_code_that_a_config_imports_is_the_packed_bundle_s_own(bundle, phantom_data, scan):
+    write_code(".", -1)
+    scaling = {"_target_": "Lambdad", "keys": "image", "func": "$lambda image: helpers.FACTOR * image"}
+    overlay = {"imports": ["$import os", "$import helpers"], "scan_transforms": [scaling], "recipe": UNWINDOWED}
+    run(bundle, "training", "--dataset_dir", phantom_data, "--output_dir", "run", "--epochs", 30, overlay=overlay)
+    pack("run", "packed")
+    write_code(".", 1)
+    run(Path("packed"), "inference", "--dataset_dir", scan, "--output_dir", "out")
+    assert dice_of("out/phantom0_seg.nii.gz") > 0.7
+    new_process()
+    train(phantom_data, "again", bundle="packed", epochs=1, recipe=UNWINDOWED)
+    pack("again", "repacked")
+    assert Path("repacked/helpers.py").read_text() == "FACTOR = -1\n"
+
+
+def test_evaluating_a_run_takes_its_copy_of_the_code(bundle, negating_run, phantom_data):
+    write_code(".", 1)
+    options = ["--dataset_dir", phantom_data, "--output_dir", "out", "--checkpoint", negating_run]
+    run(bundle, "evaluation", *options, overlay={"scan_transforms": [SCALED]})
+    assert sys.modules["helpers"].FACTOR == -1 and Path("out/metrics.csv").exists()
+
+
+@pytest.mark.parametrize(("name", "part"), [("train.yaml", "plan"), ("inference.yaml", "evaluator")])
+def test_our_commands_run_a_bundle_s_config_as_monai_does(bundle, phantom_data, scan, name, part):
+    """With its own imports, its `initialize`, its metadata, and the command's options where it refers to them."""
+    write_code(bundle, 7)
+    path = bundle / "configs" / name
+    config = read_config([path])
+    config.update({"imports": ["$import helpers"], f"{part}#output_dir": '$@output_dir + f"/fold{helpers.FACTOR}"'})
+    config["initialize"] = [*config["initialize"], "$open(@_meta_#name, 'w').close()"]
+    path.write_text(yaml.safe_dump({key: value for key, value in config.get().items() if key != "_meta_"}))
+    if part == "plan":
+        train(phantom_data, Path("out"), bundle=bundle, epochs=1, recipe=RECIPE)
+    else:
+        main(["segment", str(scan), "-o", "out", "--model", str(bundle)])
+    assert [path.name for path in Path("out").iterdir()] == ["fold7"] and Path(bundle.name).is_file()
+
+
+def test_the_command_line_turns_a_bundle_s_output_off_or_is_refused(bundle, scan):
+    path = bundle / "configs" / "inference.yaml"
+    set_entries(path, {"masks": True, "previews": False})
+    main(["segment", str(scan), "-o", "out", "--model", str(bundle), "--no-masks", "--previews", "True"])
+    assert Path("out/previews").exists() and not Path("out/masks").exists()
+    path.write_text(path.read_text().replace('"@masks"', "true"))
+    with pytest.raises(InputError, match="masks would have no effect"):
+        segment(scan, "fixed", model=bundle, masks=False)
+
+
+def test_an_overlay_is_checked_even_if_it_has_the_name_of_a_shipped_config(bundle):
+    Path("train.yaml").write_text("own_network: 1")
+    with pytest.raises(SystemExit, match="own_network would have no effect"):
+        monai_bundle("run", "training", "--config_file", [str(bundle / "configs" / "train.yaml"), "train.yaml"])
+
+
+def test_a_transform_that_names_only_the_label_may_not_change_the_image(bundle, phantom_data):
+    Path("own_steps.py").write_text(CODE)
+    Path("helpers.py").write_text("FACTOR = -1")
+    with pytest.raises(SystemExit, match="Scaled changes the image, so inference needs it too"):
+        train_with(bundle, phantom_data, [SCALED | {"keys": "label"}])
+
+
+def test_segment_names_the_types_that_it_takes(scan, tiny_model, tmp_path):
+    with pytest.raises(InputError, match=r"got Scan: Model\.predict takes an image in memory"):
+        segment(read_scan(scan), tmp_path)
+    with pytest.raises(InputError, match="a bundle's folder or a Model, but got OrderedDict"):
+        segment(scan, tmp_path, model=tiny_model.state_dict())
+
+
+def test_options_in_an_args_file_are_checked_too(bundle, scan):
+    options = {"config_file": str(bundle / "configs" / "inference.yaml"), "dataset_dir": str(scan), "mask": True}
+    Path("args.yaml").write_text(yaml.safe_dump(options))
+    with pytest.raises(SystemExit, match="did you mean '--masks'"):
+        monai_bundle("run", "inference", "--args_file", "args.yaml", "--output_dir", "out")
+
+
+def test_monai_s_load_runs_a_bundle_s_own_code_once_it_is_told_the_folder(bundle, negating_run):
+    pack(negating_run, "packed")
+    write_code(".", 1)
+    options = {"bundle_dir": ".", "workflow_type": "infer", "key_in_ckpt": "model"}
+    with contained():
+        model = monai.bundle.load("packed", args_file={"bundle_root": "packed"}, **options)
+    assert model.digest == ModelFile.read(negating_run / "model.pt").digest and sys.modules["helpers"].FACTOR == -1
