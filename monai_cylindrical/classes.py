@@ -18,7 +18,14 @@ UNLABELLED = 255
 """The channel of a voxel that nobody labelled."""
 
 Side = Literal["left", "right"]
-_SIDES: dict[str, Side] = {"left": "left", "lt": "left", "l": "left", "right": "right", "rt": "right", "r": "right"}
+# In English, German, Dutch, French, Spanish, Portuguese, Italian and Latin.
+_WORDS_FOR: dict[Side, str] = {
+    "left": "left lt l links linke linker linkes gauche izquierdo izquierda esquerdo esquerda sinistro"
+    " sinistra sinister",
+    "right": "right rt r rechts rechte rechter rechtes droit droite derecho derecha direito direita destro"
+    " destra dexter dextra",
+}
+_SIDES = {word: side for side, words in _WORDS_FOR.items() for word in words.split()}
 # A side that is joined to a word, as in "leftkidney" or "kidneyleft", but not in "leftover" or "upright".
 _JOINED_SIDE = re.compile(r"^(left|right)(?!over|most|ward)(?=[a-z]{3})|(?<=[a-z]{3})(left|right)$")
 

@@ -44,3 +44,11 @@ def test_twins_are_left_and_right_of_the_same_structure():
 @pytest.mark.parametrize(("one", "other"), [("gall bladder", "Gallbladder"), ("re\u0301nal L", "left r\xe9nal")])
 def test_two_spellings_are_one_class(one, other):
     assert class_id(one, {1: "liver", 2: other}) == 2
+
+
+@pytest.mark.parametrize(
+    ("left", "right"),
+    [("Niere links", "Niere rechts"), ("linke Niere", "rechte Niere"), ("rein gauche", "Rein_droit")],
+)
+def test_sides_are_known_in_other_languages(left, right):
+    assert twins({1: right, 2: left}) == [(2, 1)]

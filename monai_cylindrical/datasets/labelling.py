@@ -77,6 +77,16 @@ class Labelling(Settings):
             unlabel_overlooked(channels, scan.spacing_mm)
         return channels
 
+    def unpainted(self, channels: np.ndarray, classes: Classes) -> list[int]:
+        """The channels that a few painted slices say nothing of, as they hold none: it may lie in their background.
+
+        Where an id marks what was looked at, the background is meant as such.
+        """
+        if self.extra_id is not None or channels.max() < UNLABELLED:
+            return []
+        boxes = ndimage.find_objects(channels.T, len(classes))
+        return [channel for channel, box in enumerate(boxes, start=1) if box is None]
+
 
 def looks_like_slices(labels: np.ndarray, scan: Scan) -> bool:
     """Whether a uint8 label map is a few painted slices, side by side or apart, along any axes.

@@ -37,13 +37,13 @@ class Summary:
 def doubts(summaries: Mapping[str, Summary], classes: Classes, labelling: Labelling) -> Iterator[tuple[str, str]]:
     """A scan and a note for each label that may be right, but differs from most."""
     held = {label: sum(label in summary.ids for summary in summaries.values()) for label in classes}
-    usual = [] if labelling.sparse else [label for label, count in held.items() if count > len(summaries) / 2]
+    usual = [] if labelling.sparse else [label for label, count in held.items() if count >= len(summaries) / 2]
     for image, summary in summaries.items():
         if not summary.ids:
             if not labelling.empty_labels:
                 yield image, "its label holds none of the classes: check that the scan shows none"
         elif lacking := [repr(classes[label]) for label in usual if label not in summary.ids]:
-            yield image, f"its label lacks {', '.join(lacking)}, which most others hold: check that the scan does too"
+            yield image, f"its label lacks {', '.join(lacking)}, which other labels hold: check that the scan does too"
     if not labelling.sparse:
         yield from _out_of_order(summaries, classes).items()
 

@@ -25,14 +25,12 @@ _CORE_MM, _CORE_SLOPE, _END_CORE_SLOPE = 1.0, 0.6, 1.5  # how the core shrinks a
 _LEAST_SPAN_MM = 15
 _USUAL = (2, 98)  # percentiles of the painted values. The core holds no others, since one seed in fat would flood it
 _ORGAN, _BACKGROUND = 0.65, 0.2  # the walk's chances over and under which a voxel is labelled
-_RIM, _ROOM = 2, 8  # voxels around a filled organ, and around a painted part of one
+_ROOM = 8  # voxels around a painted part of an organ
 
 
-def trace_organs(outlines: Mapping[int, Sequence[Outlines]]) -> bool:
-    """Whether each painted class is followed from slice to slice, over enough of its length."""
-    return bool(outlines) and all(
-        any(map(_are_spread, own)) and all(each.are_linked for each in own) for own in outlines.values()
-    )
+def trace_an_organ(outlines: Sequence[Outlines]) -> bool:
+    """Whether a class is followed from slice to slice, over enough of its length."""
+    return any(map(_are_spread, outlines)) and all(each.are_linked for each in outlines)
 
 
 def _are_spread(outlines: Outlines) -> bool:
@@ -40,14 +38,11 @@ def _are_spread(outlines: Outlines) -> bool:
     return bool(apart) and _BUNCHED < outlines.span_mm / outlines.width_mm < _TUBE
 
 
-def filled_in(scan: LabelledScan, outlines: Mapping[int, Sequence[Outlines]], classes: int) -> LabelledScan:
-    """With labels between and beyond outlines that `trace_organs`. What was painted stays.
-
-    If some of the `classes` are not painted they may lie anywhere, so only the organs' rims then become background.
-    """
+def filled_in(scan: LabelledScan, outlines: Mapping[int, Sequence[Outlines]]) -> torch.Tensor:
+    """Its labels, also between and beyond the channels' outlines, which `trace_an_organ`. What was painted stays."""
     grid, image, painted = scan.prepared.grid, scan.prepared.image, scan.labels.cpu().numpy()
     if image is None:
-        return scan
+        return scan.labels
     labels, best = np.zeros_like(painted), np.zeros_like(painted, np.float32)
     blank, values = painted == UNLABELLED, image.cpu().numpy()
     for channel, own in outlines.items():
@@ -61,11 +56,8 @@ def filled_in(scan: LabelledScan, outlines: Mapping[int, Sequence[Outlines]], cl
         chances = random_walk(values, inside, blank & ~inside & ~far, voxel_sizes(grid.ras_from_ijk))
         labels[chances > np.maximum(best, _ORGAN)] = channel
         best = np.maximum(best, chances)
-    unsure = best > _BACKGROUND
-    if len(outlines) < classes:
-        unsure |= ~ndimage.maximum_filter(unsure, 2 * _RIM + 1)
-    labels[(labels == 0) & unsure] = UNLABELLED
-    return scan.with_labels(torch.from_numpy(np.where(blank, labels, painted)))
+    labels[(labels == 0) & (best > _BACKGROUND)] = UNLABELLED
+    return torch.from_numpy(np.where(blank, labels, painted))
 
 
 def _bounds(outlines: Outlines, grid: Grid) -> np.ndarray:

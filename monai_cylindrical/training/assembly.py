@@ -110,11 +110,13 @@ def assemble(
         on_trial = settle_context(plan, model, scans, budget, default_steps=default_steps)
         keep = _weight_of_labels(plan, len(scans.training))
         # A model that is being corrected knows more of an organ's shape than a few outlines tell.
-        fill_in(scans.training, plan.classes, plan.recipe.fill_in if keep == 1 else bool(plan.recipe.fill_in))
-        _follow_labels(plan, model, scans.training, train.poles, block)
+        asked = plan.recipe.fill_in if keep == 1 else bool(plan.recipe.fill_in)
+        # The context network would take a class that is not filled in for background.
+        training = fill_in(scans.training, plan.classes, asked, in_part=model.context is None)
+        _follow_labels(plan, model, training, train.poles, block)
         names = ", ".join(f"{label}: {name}" for label, name in plan.classes.items())
         logger.info("training on %d scans for %s", len(scans.training), names)
-        sparse = any(scan.labelled.sparse for scan in scans.training)
+        sparse = any(scan.labelled.sparse for scan in training)
         selection = Selection(
             model,
             scans.held_out,
@@ -124,8 +126,8 @@ def assemble(
             fine_tuning=plan.fine_tuning,
             context_on_trial=on_trial,
         )
-        drawing, label_more = (scans.training, train, plan.recipe.batch, Random(stream, plan.device)), None
-        unlabelled = partial(model_labelled, plan.unlabelled, validate, scans.training[0].labelled)
+        drawing, label_more = (training, train, plan.recipe.batch, Random(stream, plan.device)), None
+        unlabelled = partial(model_labelled, plan.unlabelled, validate, training[0].labelled)
         batches: PoleBatches
         if plan.start and keep < 1:
             if plan.recipe.mistakes and "mistakes" in plan.recipe.given:
@@ -286,8 +288,10 @@ def _follow_labels(
     recipe, pieces, described = plan.recipe, [scan.pieces for scan in training], model.description
     pairs = mirror_pairs(plan.classes, recipe.mirror)
     hosts = lesion_hosts(pieces, plan.classes)
+    pairs = pairs if recipe.mirror or look_mirrored(pieces, pairs or []) else None
     for scan in training:
-        scan.labelled.mirror(pairs if recipe.mirror or look_mirrored(pieces, pairs or []) else None)
+        is_one_sided = any((left in scan.unpainted) != (right in scan.unpainted) for left, right in pairs or ())
+        scan.labelled.mirror(None if is_one_sided else pairs)
         scan.labelled.may_have_lesion[hosts] = True
     search, cleanup = described.search, described.cleanup
     if not plan.keeps_description:

@@ -11,6 +11,7 @@ from monai_cylindrical.errors import InputError
 from monai_cylindrical.geometry.cylinder import Nest
 from monai_cylindrical.geometry.randomness import Random
 from monai_cylindrical.training.data import TrainingScan
+from monai_cylindrical.training.loss import pool_with_background
 from monai_cylindrical.training.pipeline import TrainingSteps
 from monai_cylindrical.transforms.images import plain
 
@@ -70,6 +71,13 @@ class PoleBatches:
                 left = [(patches, labels, origins)] if len(rows) < self.size else []
                 if not left:
                     yield {"image": patches, "label": labels, "origin": origins}
+
+    def as_labelled(self, batch: Batch, logits: torch.Tensor) -> torch.Tensor:
+        """The logits, with each class as part of the background in the scans in which it is not painted."""
+        if not any(scan.unpainted for scan in self.scans):
+            return logits
+        pooled = torch.tensor([[each in scan.unpainted for each in range(logits.shape[1])] for scan in self.scans])
+        return pool_with_background(logits, pooled.to(logits.device)[batch["origin"][:, 0]])
 
     def report(self, batch: Batch, logits: torch.Tensor) -> None:
         """Note the poles that were named wrongly although no boundary is near them."""

@@ -36,12 +36,14 @@ class TrainingScan:
         built: the case after the pyramid's step.
         loaded: the case before the first random step, if there is one before the pyramid.
         outlines: by channel, if a few slices are painted.
+        unpainted: the channels that may lie in what its label gives as background.
     """
 
     built: Data
     pieces: dict[int, Pieces]
     loaded: Data | None = None
     outlines: dict[int, list[Outlines]] = field(default_factory=dict)
+    unpainted: Sequence[int] = ()
 
     @property
     def labelled(self) -> LabelledScan:
@@ -54,10 +56,12 @@ class ScoredScan:
 
     Attributes:
         truth: channels on the image's own grid, as `LoadLabeld` gives them.
+        unpainted: the channels that `truth` says nothing of.
     """
 
     labelled: LabelledScan
     truth: np.ndarray
+    unpainted: Sequence[int] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,24 +105,29 @@ def load_scans(
     held_out, scored = ({Path(case_name(case)) for case in each} for each in (sources.val, also_scored))
     one_at_a_time = Lock() if _threads(train) == 1 else nullcontext()
 
+    def to_score(loaded: Data, labelled: LabelledScan | None = None) -> ScoredScan:
+        unpainted = sources.labelling.unpainted(_truth(loaded), sources.classes)
+        return ScoredScan(labelled or validate.build(loaded)["label"], _truth(loaded), unpainted)
+
     def prepare(scan: Scan, labels: np.ndarray) -> tuple[TrainingScan | None, ScoredScan | None]:
         path = Path(scan.path or "")
         read = cases[path], scan, labels
         with naming(path), one_at_a_time:
             if path in held_out:
-                return None, _scored(validate, load_case(validate, *read), held_out=True)
+                if _truth(loaded := load_case(validate, *read)).min() == UNLABELLED:
+                    raise InputError("none of its voxels is labelled, so it cannot be validated on")
+                return None, to_score(loaded)
             loaded = load_case(train, *read)
             # Random steps wait until the scans are in order again, so that a seed repeats them.
             built = validate.build(load_case(validate, *read)) if train.afresh else train.build(loaded)
             ready = TrainingScan(built, find_pieces(built["label"]), loaded if train.afresh else None)
+            ready.unpainted = sources.labelling.unpainted(_truth(loaded), sources.classes)
             if not train.afresh:  # a random step would move the scan away from them
                 grid = ready.labelled.prepared.grid
                 ready.outlines = find_outlines(_truth(loaded), voxel_sizes(grid.ras_from_ijk @ grid.ijk_from_scan))
             if path not in scored:
                 return ready, None
-            if train.afresh:
-                return ready, _scored(validate, load_case(validate, *read))
-            return ready, ScoredScan(ready.labelled, _truth(loaded))
+            return ready, to_score(load_case(validate, *read)) if train.afresh else to_score(loaded, ready.labelled)
 
     reading: dict[str, Any] = sources.labelling.reading | {"modality": modality, "all_classes": all_classes}
     training, validation = load_cases(sources.train, sources.val, sources.classes, prepare, **reading)
@@ -138,12 +147,6 @@ def load_case(steps: ScanSteps, case: Case, scan: Scan, labels: np.ndarray) -> D
     """A case that has been read, after the steps that run once."""
     label_map = Scan(labels, scan.ras_from_ijk, modality=None)
     return steps.load(already_read({"label": label_map} | case, steps.once, image=scan, label=label_map))
-
-
-def _scored(validate: ScanSteps, loaded: Data, *, held_out: bool = False) -> ScoredScan:
-    if held_out and _truth(loaded).min() == UNLABELLED:
-        raise InputError("none of its voxels is labelled, so it cannot be validated on")
-    return ScoredScan(validate.build(loaded)["label"], _truth(loaded))
 
 
 def _truth(loaded: Data) -> np.ndarray:

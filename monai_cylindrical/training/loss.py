@@ -8,6 +8,8 @@ from torch.nn.functional import cross_entropy
 
 from monai_cylindrical.classes import UNLABELLED
 
+_RULED_OUT = -30.0  # as a logit
+
 
 class PoleLoss(nn.Module):
     """From logits and the labels of their blocks to one number. Voxels labelled 255 count for nothing.
@@ -28,3 +30,14 @@ class PoleLoss(nn.Module):
             return self.loss(logits.float().transpose(0, 1)[:, labelled][None], labels[labelled][None, None])
         each = cross_entropy(logits, labels, ignore_index=UNLABELLED, reduction="none")
         return each.sum(dtype=torch.float32) / labelled.sum().clamp(min=1)
+
+
+def pool_with_background(logits: torch.Tensor, pooled: torch.Tensor) -> torch.Tensor:
+    """Logits in which the background has the probability of the `pooled` channels too, and they have none.
+
+    A loss then neither rewards nor punishes them where a label says background. `pooled` is N x channels.
+    """
+    pooled = pooled.view(*pooled.shape, *[1] * (logits.ndim - 2))[:, 1:]
+    background, classes = logits[:, :1], logits[:, 1:]
+    together = torch.cat([background, classes.masked_fill(~pooled, -torch.inf)], dim=1).logsumexp(dim=1, keepdim=True)
+    return torch.cat([together, classes.masked_fill(pooled, _RULED_OUT)], dim=1)

@@ -63,10 +63,12 @@ class Rehearsal(PoleBatches):
         for scan in scans:
             channels = predicted_channels(self.earlier, scan.labelled.prepared)
             answers = scan.labelled.on(scan.labelled.prepared, channels).labels
+            overlooked = torch.isin(answers, answers.new_tensor(scan.unpainted)) & (scan.labelled.labels == 0)
+            said = scan.labelled.with_labels(scan.labelled.labels.masked_fill(overlooked, UNLABELLED))
             # Where nobody looked, the earlier answer says where the organs are, and so where poles are worth drawing.
-            whole = scan.labelled.with_labels(scan.labelled.labels.where(scan.labelled.labels != UNLABELLED, answers))
+            whole = said.with_labels(said.labels.where(said.labels != UNLABELLED, answers))
             own = TrainingScan(scan.built | {"label": whole}, scan.pieces, scan.loaded)
-            self._corrected[own] = _CorrectedScan(scan.labelled, answers, random)
+            self._corrected[own] = _CorrectedScan(said, answers, random)
         super().__init__(list(self._corrected), steps, size, random)
 
     def __iter__(self) -> Iterator[Batch]:

@@ -6,6 +6,14 @@ from typing import Any
 TITLES = {"dice": "Dice", "pole_accuracy": "pole accuracy"}
 """By the key that a figure has in `record["validation"]`."""
 
+LEARNT = 0.5
+"""The Dice under which a class has not been learnt."""
+
+
+def poorly_found(record: Mapping[str, Any]) -> list[str]:
+    """The names of the classes that were scored under `LEARNT`."""
+    return [name for name, dice in record["validation"].get("dice_by_class", {}).items() if dice < LEARNT]
+
 
 def scored_on(record: Mapping[str, Any]) -> str:
     """What the figures hold for.

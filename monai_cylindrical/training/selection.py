@@ -12,10 +12,11 @@ from monai_cylindrical.errors import InputError
 from monai_cylindrical.model import Model
 from monai_cylindrical.model_file.description import Description
 from monai_cylindrical.segmentation.cleanup import Cleanup
+from monai_cylindrical.training.budget import LEAST_STEPS
 from monai_cylindrical.training.data import ScoredScan
 from monai_cylindrical.training.pole_validation import PoleEvaluator
 from monai_cylindrical.training.recipe import Recipe
-from monai_cylindrical.training.scored import TITLES, summary
+from monai_cylindrical.training.scored import LEARNT, TITLES, summary
 from monai_cylindrical.training.validation import ScanEvaluator, Scores, mean_score
 
 _MOST_LOSS = 0.01  # on the validation scans, for the sake of the corrected ones
@@ -48,7 +49,7 @@ class Selection:
         context_on_trial: the model is also scored without its context network, which stays only if it scores better.
 
     Attributes:
-        best: the content of the best model's file. None until a model has been scored.
+        best: the content of the best model's file. None until a model has been scored, and has learnt something.
         seconds: how long scoring takes.
     """
 
@@ -71,6 +72,7 @@ class Selection:
         self._painted_only = any(scan.truth.max() == UNLABELLED for scan in held_out or scans)
         poles = recipe.validation_poles
         self._evaluator = PoleEvaluator(model, scans, poles) if poles else ScanEvaluator(model, scans)
+        self._on_own_labels = ScanEvaluator(model, trained_on)
         self._key = "pole_accuracy" if poles else "dice"
         self._every, self._patience = recipe.validate_every or _EPOCHS_A_SCAN * max(len(scans), 2), recipe.patience
         self.seconds = (_SECONDS_A_SCAN + _SECONDS_A_CLASS * len(model.classes)) * len(scans)
@@ -114,6 +116,8 @@ class Selection:
         score = mean_score(scores) if validation[self._key] >= self._least_held_out else -1.0
         # A tie goes to the later model, which has had more training, unless that would replace the one in use.
         better = score > self._best_score or (score == self._best_score and self.improved)
+        if better and self._key == "dice" and standing["steps"] >= LEAST_STEPS:  # fewer are asked for only as a trial
+            better = self._has_learnt(outcome)
         self._misses = 0 if score > self._best_score else self._misses + 1
         if better:
             self.best, self._best_score = self._content(outcome, standing | {"validation": validation}), score
@@ -131,6 +135,13 @@ class Selection:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.best, self._best_score, self._misses = state["best"], state["best_score"], state["misses"]
         self._least_held_out = state.get("least_held_out", 0.0)
+
+    def _has_learnt(self, outcome: _Outcome) -> bool:
+        """Whether it finds some class. A hard one may fail in new patients, so the training scans decide."""
+        if _best_class(outcome.scores) >= LEARNT:
+            return True
+        with self._described_as(outcome.description):
+            return bool(self._held_out) and _best_class(self._on_own_labels.score()) >= LEARNT
 
     def _score(self) -> _Outcome:
         """That of the model as it is, or of a simpler description if that scores better.
@@ -173,6 +184,11 @@ class Selection:
         with self._described_as(self._calibrated(outcome)):
             content = self._model.file.content()
         return content | {"record": content["record"] | record}
+
+
+def _best_class(scores: Sequence[Scores]) -> float:
+    labels = {label for scan in scores for label in scan}
+    return max((fmean(scan[label] for scan in scores if label in scan) for label in labels), default=0.0)
 
 
 def _shows_an_organ(scan: ScoredScan) -> bool:

@@ -26,6 +26,7 @@ from monai_cylindrical.training.budget import LEAST_STEPS, Budget
 from monai_cylindrical.training.context import ContextTraining
 from monai_cylindrical.training.data import TrainingScan
 from monai_cylindrical.training.plan import Plan
+from monai_cylindrical.training.scored import LEARNT, poorly_found
 from monai_cylindrical.training.selection import Selection
 from monai_cylindrical.training.subnormals import STEPS_BETWEEN_SWEEPS, sweep
 from monai_cylindrical.training.unlabelled import FIRST_ROUND, LABELLING, MODEL_LABELLED
@@ -36,7 +37,7 @@ _CHECKPOINT_SECONDS = 15
 
 
 class NotTrainedError(InputError):
-    """A run was stopped too early to leave a model."""
+    """A run leaves no model: it was stopped too early, or has not learnt its own labels."""
 
 
 class RunEvents(EventEnum):
@@ -87,7 +88,7 @@ class PoleTrainer(SupervisedTrainer):
         if plan.fine_tuning:
             _freeze_statistics(model.network)
         options = {"decollate": False, "optim_set_to_none": True, "event_names": [RunEvents], **options}
-        options["inferer"] = partial(_forward, options.get("inferer") or SimpleInferer(), dtype)
+        options["inferer"] = partial(self._forward, options.get("inferer") or SimpleInferer(), dtype)
         super().__init__(
             device=model.device,
             max_epochs=budget.epochs or 10**9,
@@ -107,7 +108,8 @@ class PoleTrainer(SupervisedTrainer):
         """Ctrl-C acts as `stop` does, and then lets the `KeyboardInterrupt` through.
 
         Raises:
-            NotTrainedError: if it is stopped before `LEAST_STEPS`. The folder's model then stays as it was.
+            NotTrainedError: if it is stopped before `LEAST_STEPS`, or has learnt none of its classes. The folder's
+                model then stays as it was.
         """
         with self.folder.writing(), self._threads:
             try:
@@ -152,6 +154,11 @@ class PoleTrainer(SupervisedTrainer):
         # Another number of threads rounds differently, and a budget in epochs must repeat exactly.
         with self._threads.timing() if self.budget.seconds else nullcontext():
             return super()._iteration(engine, batchdata)
+
+    def _forward(self, inferer: Any, dtype: torch.dtype, patches: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
+        with matmuls_in(dtype):
+            logits = inferer(patches.to(dtype), *args, **kwargs)
+        return self.batches.as_labelled(self.state.batch, logits)
 
     def _announce(self, event: RunEvents) -> None:
         if self._leads:
@@ -220,11 +227,18 @@ class PoleTrainer(SupervisedTrainer):
         if not self._leads:
             return
         self._save_checkpoint()
-        if self.selection.best is None or self._too_early:
+        if self._too_early:
             raise NotTrainedError(f"stopped after {self.steps} steps, and a model needs {LEAST_STEPS}: none was saved")
+        if self.selection.best is None:
+            raise NotTrainedError(
+                f"after {self.steps} steps the model finds no class in its own training scans at a Dice of {LEARNT}, so"
+                " none was saved: train for longer, or check the labels"
+            )
         self.folder.save_model(self.selection.best, final=True)
         self._save_checkpoint()
         logger.info("%s: %s", self.folder.model_path, self.selection.summary())
+        if poor := poorly_found(self.selection.best["record"]):
+            logger.warning("do not rely on it for %s: the Dice is under %s", ", ".join(poor), LEARNT)
         if self.steps < LEAST_STEPS:
             logger.warning("%d steps are too few for a model to mean anything: give it more epochs", self.steps)
         elif self.budget.seconds and self.steps == self.budget.least_steps and not self.budget.epochs:
@@ -260,11 +274,6 @@ class PoleTrainer(SupervisedTrainer):
         self.selection.load_state_dict(checkpoint["selection"])
         self.steps = checkpoint["steps"]
         return checkpoint["seconds"]
-
-
-def _forward(inferer: Any, dtype: torch.dtype, patches: torch.Tensor, *args: Any, **kwargs: Any) -> torch.Tensor:
-    with matmuls_in(dtype):
-        return inferer(patches.to(dtype), *args, **kwargs)
 
 
 def _freeze_statistics(network: nn.Module) -> None:

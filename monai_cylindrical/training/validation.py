@@ -31,7 +31,9 @@ class ScanEvaluator:
         scores, self.doubts = [], {}
         for scan in self._scans:
             prediction = self._model.predict(scan.labelled.prepared)
-            scores.append(dice_where_labelled(prediction, scan.truth))
+            unsaid = [list(prediction.classes)[channel - 1] for channel in scan.unpainted]
+            dice = dice_where_labelled(prediction, scan.truth)
+            scores.append({label: each for label, each in dice.items() if label not in unsaid})
             for label, region in prediction.regions.items():
                 found = prediction.labels[region.box] == label
                 self.doubts.setdefault(label, []).append(doubt(region.probability, found))

@@ -2,12 +2,11 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from monai_cylindrical.classes import UNLABELLED
 from monai_cylindrical.datasets.labelling import Labelling
 from monai_cylindrical.datasets.outlines import find_outlines
 from monai_cylindrical.geometry.cylinder import Nest
 from monai_cylindrical.phantom import CLASSES, abdomen
-from monai_cylindrical.sampling.filling import filled_in, trace_organs
+from monai_cylindrical.sampling.filling import filled_in, trace_an_organ
 from monai_cylindrical.sampling.labelled_scan import LabelledScan
 from monai_cylindrical.sampling.random_walker import random_walk
 from monai_cylindrical.scan import Scan
@@ -32,9 +31,9 @@ def filled(labels, classes, scan=SCAN):
     channels = SLICES_ONLY.channels(labels, classes, scan)
     prepared = PreparedScan.of(scan, Nest(**NEST | {"voxel_mm": [3, 3, 4]}), Window())
     outlines = find_outlines(channels, scan.spacing_mm)
-    assert trace_organs(outlines)
-    labelled = filled_in(LabelledScan.of(prepared, channels, (1, 1, 1), reach_ijk=None), outlines, len(classes))
-    return labelled.labels.numpy(), prepared.grid.labels(TRUTH).numpy()
+    assert all(map(trace_an_organ, outlines.values()))
+    labels = filled_in(LabelledScan.of(prepared, channels, (1, 1, 1), reach_ijk=None), outlines)
+    return labels.numpy(), prepared.grid.labels(TRUTH).numpy()
 
 
 def test_a_walk_through_even_tissue_falls_in_a_straight_line_and_stops_at_an_edge():
@@ -73,11 +72,6 @@ def test_a_slice_without_a_class_is_background_for_it_if_the_classes_were_painte
     assert SLICES_ONLY.channels(drawn, CLASSES, SCAN)[:, :, 11].max() == 2
 
 
-def test_a_class_that_is_not_painted_in_a_scan_is_not_filled_in_as_background():
-    labels, truth = filled(painted(TRUTH == 1, 2), CLASSES)
-    assert np.mean(labels[truth == 2] == UNLABELLED) > 0.8
-
-
 @pytest.mark.parametrize("seed", range(5))
 @pytest.mark.parametrize("count", [6, 40])
 def test_scattered_lesions_are_not_traced(seed, count):
@@ -86,7 +80,7 @@ def test_scattered_lesions_are_not_traced(seed, count):
     lesions = (ndimage.distance_transform_edt(centres, SCAN.spacing_mm) < 10).view(np.uint8)
     held = np.flatnonzero(lesions.any(axis=(0, 1)))
     drawn = lesions * np.isin(range(56), held[[len(held) // 5, len(held) // 2, 4 * len(held) // 5]])
-    assert not trace_organs(find_outlines(SLICES_ONLY.channels(drawn, {1: "a"}), SCAN.spacing_mm))
+    assert not trace_an_organ(find_outlines(SLICES_ONLY.channels(drawn, {1: "a"}), SCAN.spacing_mm).get(1, []))
 
 
 @pytest.mark.parametrize(
@@ -94,4 +88,4 @@ def test_scattered_lesions_are_not_traced(seed, count):
 )
 def test_outlines_that_do_not_show_where_an_organ_ends_are_not_traced(drawn):
     outlines = find_outlines(SLICES_ONLY.channels(drawn, {1: "a"}), SCAN.spacing_mm)
-    assert outlines[1] and not trace_organs(outlines)
+    assert outlines[1] and not trace_an_organ(outlines[1])

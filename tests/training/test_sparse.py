@@ -1,13 +1,16 @@
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import ndimage
 
 from monai_cylindrical.classes import UNLABELLED
 from monai_cylindrical.datasets.labelling import Labelling
 from monai_cylindrical.errors import InputError
 from monai_cylindrical.phantom import abdomen
 from monai_cylindrical.sampling.labelled_scan import thicken
+from monai_cylindrical.training.loss import PoleLoss, pool_with_background
 from tests.tiny import phantom, save_case, save_phantoms, worst_dice
 
 SLICES_ONLY = Labelling(labelled_slices_only=True)
@@ -91,6 +94,47 @@ def test_a_class_that_is_named_like_a_lesion_is_filled_in_only_if_asked(trainer_
     data = save_phantoms(tmp_path, [0], lambda scan, labels: three_slices(labels * (labels == 1), 0))
     (scan,) = trainer_for(data, classes=name, recipe={"fill_in": fill_in}).batches.scans
     assert scan.labelled.sparse != filled
+
+
+def test_a_class_that_is_painted_only_in_another_scan_is_neither_learnt_nor_scored_as_background(trained, tmp_path):
+    scan, truth = phantom()
+    for label in (1, 2):
+        save_case(tmp_path, f"only{label}", scan, three_slices(truth * (truth == label), 0))
+    model = trained(tmp_path, epochs=30)
+    assert worst_dice(model.predict(scan).labels, truth) > 0.8
+    assert min(model.record["validation"]["dice_by_class"].values()) > 0.8
+
+
+def test_correcting_slices_of_one_class_does_not_unteach_another_on_them(trained, tiny_model, tmp_path):
+    data = save_phantoms(tmp_path, [0], lambda scan, labels: three_slices(labels * (labels == 1), 0))
+    model, (scan, truth) = trained(data, start_from=tiny_model, epochs=10), phantom(0)
+    assert worst_dice(model.predict(scan).labels[:, :, 9:16:3], truth[:, :, 9:16:3]) > 0.85
+    assert model.record["validation"]["not_scored"] == ["right kidney"]
+
+
+def test_a_pooled_class_adds_its_probability_to_the_background_s():
+    logits = torch.randn(2, 3, 4, generator=torch.Generator().manual_seed(0))
+    pooled = pool_with_background(logits, torch.tensor([[False, False, True], [False, False, False]]))
+    chances = logits.softmax(dim=1)
+    expected = -torch.stack([chances[0, 0] + chances[0, 2], chances[1, 0]]).log().mean()
+    assert PoleLoss()(pooled, torch.zeros(2, 4).long()) == pytest.approx(expected)
+    torch.testing.assert_close(pooled.softmax(dim=1)[:, 1], chances[:, 1])
+
+
+def test_a_class_that_cannot_be_filled_in_leaves_that_to_the_others(trainer_for, tmp_path):
+    data = save_phantoms(tmp_path, [0], lambda scan, labels: three_slices(labels, 0))
+    filled, painted = trainer_for(data, classes="bean, bone").batches.scans
+    assert filled.unpainted == [2] and filled.labelled.voxel_counts[1] > 1.5 * painted.labelled.voxel_counts[1]
+    assert not painted.unpainted and painted.labelled.sparse and painted.labelled.voxel_counts[2]
+
+
+def test_an_organ_is_not_filled_in_over_a_class_within_it(trainer_for, tmp_path):
+    def with_a_core(scan, labels):
+        organ = three_slices(labels * (labels == 1), 0)
+        return organ + ndimage.binary_erosion(organ, np.ones((3, 3, 1))).view(np.uint8)
+
+    (scan,) = trainer_for(save_phantoms(tmp_path, [0], with_a_core), classes="bean, stone").batches.scans
+    assert scan.labelled.sparse
 
 
 def test_strokes_inside_the_organs_give_no_background_and_are_refused(trainer_for, tmp_path):

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import torch
 from ignite.engine import Events
@@ -18,7 +19,7 @@ from monai_cylindrical.model import Model
 from monai_cylindrical.training import budget, selection
 from monai_cylindrical.training.loss import PoleLoss
 from monai_cylindrical.training.trainer import NotTrainedError
-from tests.tiny import phantom, worst_dice
+from tests.tiny import phantom, save_phantoms, worst_dice
 
 ROOT = Path(__file__).parents[2]
 SCAN, TRUTH = phantom(100)
@@ -100,6 +101,22 @@ def test_a_run_that_is_stopped_too_early_leaves_the_model_in_use_and_can_be_resu
     with pytest.raises(error):
         trainer.run()
     assert in_use.read_bytes() == before and trainer_for(resume=True).folder.resumed["steps"] >= 20
+
+
+@pytest.mark.parametrize("val_fraction", [0, 0.3])
+def test_a_model_that_has_not_learnt_its_own_labels_is_not_written(trainer_for, in_use, val_fraction):
+    before = in_use.read_bytes()
+    trainer = trainer_for(epochs=10, overwrite=True, val_fraction=val_fraction, recipe={"learning_rate": 0})
+    with pytest.raises(NotTrainedError, match="after 100 steps the model finds no class"):
+        trainer.run()
+    assert in_use.read_bytes() == before and trainer_for(resume=True).folder.resumed["steps"] == 100
+
+
+def test_a_model_that_fails_only_on_other_scans_is_written_with_a_warning(trained, tmp_path, caplog):
+    thin = save_phantoms(tmp_path / "thin", [9], lambda scan, labels: labels * (np.indices(labels.shape)[2] == 12))
+    model = trained(val_dir=thin, labelled_slices_only=False, epochs=20)
+    assert model.record["validation"]["dice"] < 0.5
+    assert "do not rely on it for left kidney, right kidney" in caplog.text
 
 
 def test_ctrl_c_leaves_a_usable_model(trainer_for):
