@@ -17,7 +17,7 @@ from monai_cylindrical.batch.ledger import Ledger
 from monai_cylindrical.batch.outputs import failure_line
 from monai_cylindrical.batch.predictors import ModelPredictor, Predictor, StoredPredictor
 from monai_cylindrical.batch.segmenter import Segmenter
-from monai_cylindrical.datasets.labelling import Labelling
+from monai_cylindrical.datasets.labelling import Labelling, looks_like_slices
 from monai_cylindrical.datasets.labels import Case, case_name, label_ids, read_case
 from monai_cylindrical.datasets.layouts import Source, find_dataset, is_left_out
 from monai_cylindrical.datasets.unnamed import check_ids_agree
@@ -33,6 +33,10 @@ logger = logging.getLogger(__name__)
 Row = dict[str, Any]
 
 _CSV, _JSON = "metrics.csv", "metrics.json"
+_FEW_SLICES = (
+    "its label looks like a few painted slices. The others count as background, so its scores are far too low:"
+    " fill them with an id that dataset.json names 'ignore'"
+)
 _COLUMNS = ["scan", *("class" if field.name == "name" else field.name for field in fields(Score))]
 
 
@@ -137,6 +141,8 @@ def _score_case(name: str, case: Case, predictor: Predictor) -> list[Row] | str:
         if match.labelling.ignore:
             labels[stored == match.labelling.ignore] = 0
         classes = match.scored or {i: match.in_labels[i] for i in sorted(label_ids(labels) | label_ids(reference))}
+        if not match.labelling.sparse and looks_like_slices(stored, scan):  # a guess must never raise a score
+            logger.warning("%s: %s", case_name(case), _FEW_SLICES)
         scores = score(labels, reference, scan, classes) if classes else []
     except Exception as error:
         # The reader's own refusals already name the file at fault, which may be the label.

@@ -20,6 +20,7 @@ from monai_cylindrical.batch.outputs import (
 )
 from monai_cylindrical.batch.records import READER_VERSION, Record, scan_digest
 from monai_cylindrical.classes import Classes
+from monai_cylindrical.datasets.labelling import looks_like_slices
 from monai_cylindrical.errors import InputError, naming
 from monai_cylindrical.io.appearance import one_line
 from monai_cylindrical.io.dicom.volume import dicom_tags
@@ -150,6 +151,8 @@ class Job:
         """Make and write the label map and the other outputs. Returns the saved record, and why any of those failed."""
         prediction = labeller.predict(self.source, scan)
         measures = (measure if labeller.model else measure_labels)(prediction, scan)
+        if not labeller.model and looks_like_slices(prediction.labels, scan):
+            scan = replace(scan, notes=(*scan.notes, "its label looks like a few slices, and only those are measured"))
         writers = writers_by_kind(self.name, prediction, scan, measures)
         with self.ledger.staging() as stage:
             label_map = {"label_map": stage.add(writers["label_map"])}

@@ -70,7 +70,7 @@ def measure(
     else:
         cases, named = _paired(paths, Path(labels))
     stored = _StoredLabels(cases, named, classes)
-    labeller = Labeller(stored.digest_for, stored.predict)
+    labeller = Labeller(stored.digest_for, stored.predict, classes=stored.classes)
     return run_batch(
         lambda: list(cases), Path(output_dir), lambda: labeller, ["preview"] * previews, with_tags=dicom_tags
     )
@@ -125,6 +125,11 @@ class _StoredLabels:
         self._only = pick_classes(own, asked) if own and asked and not isinstance(asked, Mapping) else None
         self._classes = own or (parse_classes(asked) if asked else {})
 
+    @property
+    def classes(self) -> Classes:
+        """Those that are measured and have a name."""
+        return self._only or self._classes
+
     @cached_property
     def _segments(self) -> Classes:
         """The names of all masks and segments, so that a class has one id in every scan."""
@@ -152,7 +157,7 @@ class _StoredLabels:
             labels = renumber(labels, {each: each for each in classes}) if self._only else labels
         else:
             # A class without a mask or segment was not looked for, which is not the same as absent.
-            wanted = self._only or self._classes
+            wanted = self.classes
             classes = {each: wanted[each] for name in names if (each := class_id(name, wanted))}
             if not classes:
                 raise InputError(f"{label}: it holds none of {', '.join(wanted.values())}")

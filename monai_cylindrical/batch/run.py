@@ -8,6 +8,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 from monai_cylindrical.batch.cohort import report_on_those_set_aside, write_reports
+from monai_cylindrical.batch.edited_maps import ANY_ID
 from monai_cylindrical.batch.inputs import distinct_names, find_inputs
 from monai_cylindrical.batch.job import Fetched, Job, Labeller
 from monai_cylindrical.batch.ledger import Ledger
@@ -103,10 +104,11 @@ def _check_no_class_is_lost(jobs: Sequence[Job], classes: Classes | None) -> Non
         earlier = Record.load(job.ledger, job.name)
         if not earlier or not (label_map := job.ledger.folder / earlier.label_map).exists():
             continue
-        if lost := [name for name in earlier.classes.values() if class_id(name, classes or {}) is None]:
+        named = [name for label, name in earlier.classes.items() if earlier.model or name != ANY_ID[label]]
+        if lost := [name for name in named if class_id(name, classes or {}) is None]:
             raise InputError(
                 one_line(f"{label_map} holds {', '.join(lost)}, which this run would not segment: ")
-                + "choose another output folder, or segment all the classes in one run"
+                + "choose another output folder, or ask for all the classes in one run"
             )
 
 

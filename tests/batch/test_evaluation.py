@@ -191,3 +191,12 @@ def test_ids_that_are_of_other_organs_are_refused_whichever_side_lacks_the_names
     with pytest.raises(InputError, match="seg: nothing names its ids"):
         evaluate(data, tmp_path / "out", predictions=seg)
     assert not list((tmp_path / "out").glob("metrics.*"))
+
+
+def test_scoring_against_a_few_painted_slices_gets_a_warning(tmp_path, caplog):
+    scan, truth = phantom()
+    save_case(tmp_path / "right", "a", scan, truth)
+    save_case(tmp_path / "data", "a", scan, truth * np.isin(range(28), [9, 12, 15]))
+    for name in ("right", "data"):
+        evaluate(tmp_path / name, tmp_path / "out", predictions=tmp_path / "right/labels")
+        assert ("a few painted slices" in caplog.text) == (name == "data")

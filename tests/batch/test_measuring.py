@@ -8,6 +8,7 @@ import pytest
 from monai_cylindrical import InputError, ScansFailedError, cli, measure, segment
 from tests.io.scan_files import dicom_slices, write_dicom
 from tests.stand_in import RAS_FROM_IJK, Threshold, blocks, save_blocks
+from tests.tiny import phantom, save_case
 
 
 def save(path, labels):
@@ -125,3 +126,19 @@ def test_a_mistake_is_refused_before_any_work(data, monkeypatch, arguments, name
     with pytest.raises(SystemExit, match=named):
         cli.main(["measure", *arguments.split()])
     assert not (data / "out").exists()
+
+
+def test_a_later_call_may_name_the_ids_but_not_replace_a_named_class_by_another(data, tmp_path):
+    for classes in (None, "cyst"):
+        measure(data, tmp_path / "out", classes=classes)
+    with pytest.raises(InputError, match="holds cyst, which"):
+        measure(data, tmp_path / "out", classes="stone")
+    assert ("cyst",) in table(tmp_path / "out/volumes.csv", "class")
+
+
+def test_the_volume_of_a_few_painted_slices_comes_with_a_note(tmp_path):
+    scan, truth = phantom()
+    save_case(tmp_path / "data", "painted", scan, truth * np.isin(range(28), [9, 12, 15]))
+    save_case(tmp_path / "data", "whole", scan, truth)
+    run = measure(tmp_path / "data", tmp_path / "out")
+    assert ["a few slices" in " ".join(each.notes) for each in run.scans] == [True, False]
