@@ -87,7 +87,7 @@ def test_with_one_scan_the_record_says_that_the_dice_is_on_training_scans(traine
 @pytest.mark.parametrize(
     ("settings", "words"),
     [
-        ({"dataset_dir": None}, "--dataset_dir"),
+        ({"dataset_dir": None}, "dataset_dir"),
         ({"output_dir": None}, "--output_dir"),
         ({"classes": "left kidney"}, "unknown label id 2"),
         ({"classes": "right kidney, left kidney"}, "wrong sides"),
