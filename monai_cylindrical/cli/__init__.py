@@ -1,10 +1,14 @@
-"""The `monai-cylindrical` command. Each subcommand passes its options, by name, to one function of the package."""
+"""The `monai-cylindrical` command. Each subcommand passes its options, by name, to one function of the package.
+
+Nothing here imports torch, so `--help` answers at once.
+"""
 
 import argparse
 import logging
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, NoReturn
 
 import monai_cylindrical
@@ -52,8 +56,18 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"%(prog)s {monai_cylindrical.__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
     for group in (batch, train, models, serve, paper):
-        group.add_commands(commands)
+        group.add_commands(partial(_add_command, commands))
     return parser
+
+
+def _add_command(commands: Any, name: str, purpose: str, *, only_given: bool = False) -> argparse.ArgumentParser:
+    """With `only_given`, an option that is not typed is not passed on, so that a bundle's config may set it."""
+    described = {"help": purpose, "description": f"{purpose[0].upper()}{purpose[1:]}."}
+    command = commands.add_parser(name, argument_default=argparse.SUPPRESS if only_given else None, **described)
+    level = {"dest": "log_level", "action": "store_const", "default": logging.INFO}
+    command.add_argument("-q", "--quiet", const=logging.WARNING, help="log only notes and errors", **level)
+    command.add_argument("--debug", const=logging.DEBUG, help="also log tracebacks and libraries' warnings", **level)
+    return command
 
 
 @contextmanager

@@ -5,12 +5,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from monai_cylindrical.cli.common import add_command
 from monai_cylindrical.cli.train import class_names
 
 
-def add_commands(commands: Any) -> None:
-    segment = add_command(commands, "segment", "write label maps, volumes and previews for scans", only_given=True)
+def add_commands(add_command: Any) -> None:
+    segment = add_command("segment", "write label maps, volumes and previews for scans", only_given=True)
     segment.add_argument("inputs", nargs="+", type=Path, metavar="SCAN_OR_FOLDER", help="NIfTI, NRRD, MetaImage, DICOM")
     _add_output_and_model(segment)
     segment.add_argument("--classes", metavar="NAMES", help="segment only these, as in 'liver, spleen'")
@@ -24,7 +23,7 @@ def add_commands(commands: Any) -> None:
     output("--dicom-tags", help="patient id, date, series and UIDs in the table")
     output("--previews", help="a picture of each result")
 
-    measure = add_command(commands, "measure", "write volumes and previews for corrected label maps, or another tool's")
+    measure = add_command("measure", "write volumes and previews for corrected label maps, or another tool's")
     measure.add_argument("inputs", nargs="+", type=Path, metavar="INPUT", help="segment's folder, scans, or a data set")
     measure.add_argument("--labels", type=Path, metavar="FOLDER", help="the scans' label maps, named after them")
     measure.add_argument("-o", "--output-dir", type=Path, metavar="FOLDER", help="not needed for segment's folder")
@@ -32,7 +31,7 @@ def add_commands(commands: Any) -> None:
     measure.add_argument("--dicom-tags", action="store_true", help="patient id, date, series and UIDs in the table")
     measure.add_argument("--no-previews", dest="previews", action="store_false", help="draw no pictures")
 
-    evaluate = add_command(commands, "evaluate", "score a model, or another tool's label maps, on labelled scans")
+    evaluate = add_command("evaluate", "score a model, or another tool's label maps, on labelled scans")
     evaluate.add_argument("dataset_dir", type=Path, metavar="DATA_SET", help="such as a folder of images/ and labels/")
     _add_output_and_model(evaluate)
     evaluate.add_argument("--classes", metavar="NAMES", help="score only these, as in 'liver, spleen'")

@@ -3,11 +3,9 @@
 from pathlib import Path
 from typing import Any
 
-from monai_cylindrical.cli.common import add_command
 
-
-def add_commands(commands: Any) -> None:
-    compare = add_command(commands, "compare", "train and test the paper's experiments and ours")
+def add_commands(add_command: Any) -> None:
+    compare = add_command("compare", "train and test the paper's experiments and ours")
     compare.add_argument("dataset_dir", type=Path, metavar="DATA_SET", help="such as a folder of images/ and labels/")
     compare.add_argument("-o", "--output-dir", required=True, type=Path, metavar="FOLDER", help="a rerun resumes")
     compare.add_argument("--only", nargs="+", metavar="NAME", help="such as default, clt-alexnet or a config file")
@@ -24,6 +22,6 @@ def add_commands(commands: Any) -> None:
     compare.add_argument("--seed", type=int, default=0)
     compare.add_argument("--device", help="cpu, cuda or cuda:N (default: a GPU if there is one)")
 
-    ensemble = add_command(commands, "ensemble", "join models, such as those of several folds, into one")
+    ensemble = add_command("ensemble", "join models, such as those of several folds, into one")
     ensemble.add_argument("models", nargs="+", type=Path, metavar="MODEL")
     ensemble.add_argument("-o", "--output", required=True, type=Path, metavar="NEW_FILE")

@@ -4,11 +4,9 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from monai_cylindrical.cli.common import add_command
 
-
-def add_commands(commands: Any) -> None:
-    serve = add_command(commands, "serve", "paint, train and correct in a browser or in 3D Slicer")
+def add_commands(add_command: Any) -> None:
+    serve = add_command("serve", "paint, train and correct in a browser or in 3D Slicer")
     serve.add_argument(
         "studies",
         type=Path,

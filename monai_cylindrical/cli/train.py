@@ -7,7 +7,6 @@ from typing import Any
 
 import yaml
 
-from monai_cylindrical.cli.common import add_command
 from monai_cylindrical.model_file.shipped import shipped_bundle
 
 
@@ -18,8 +17,8 @@ class _Settings(yaml.SafeLoader):
 _Settings.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"^\d+\.?\d*[eE][-+]?\d+$"), list("0123456789"))
 
 
-def add_commands(commands: Any) -> None:
-    train = add_command(commands, "train", "train a model on labelled scans", only_given=True)
+def add_commands(add_command: Any) -> None:
+    train = add_command("train", "train a model on labelled scans", only_given=True)
     train.add_argument("dataset_dir", type=Path, metavar="DATA_SET", help="such as a folder of images/ and labels/")
     train.add_argument("-o", "--output-dir", required=True, type=Path, metavar="FOLDER", help="where the model goes")
     train.add_argument("--bundle", default=shipped_bundle(), metavar="FOLDER", help="whose configs/train.yaml to run")

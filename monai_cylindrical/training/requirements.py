@@ -89,7 +89,7 @@ def _leaves(value: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...]
         inner = {sys.implementation.cache_tag: (value.co_code.hex(), value.co_names, value.co_consts)}
     else:
         named = value if isinstance(value, type | FunctionType | BuiltinFunctionType | ModuleType) else type(value)
-        inner = {"__class__": named.__name__, "__module__": getattr(named, "__module__", None)}
+        inner = {"__class__": named.__name__, "__module__": getattr(named, "__module__", named.__name__)}
         inner |= _attributes(value) if named is not value or named.__name__ == "<lambda>" else {}
     for key, each in inner.items() if len(path) < _DEEPEST else ():
         yield from _leaves(each, (*path, str(key)))
@@ -99,9 +99,19 @@ def _attributes(value: Any) -> dict[str, Any]:
     if isinstance(value, torch.nn.Module):
         return {"__repr__": short_digest(repr(value))}
     if isinstance(value, FunctionType):
-        return {"code": value.__code__, "defaults": value.__defaults__}
+        return {"code": value.__code__, "defaults": value.__defaults__, "uses": _used_by(value)}
     if isinstance(value, partial):
         return {"function": value.func, "arguments": value.args, "keywords": value.keywords}
     if isinstance(value, MethodType):
         return {"function": value.__func__, "of": value.__self__}
     return {} if isinstance(value, logging.Logger) else getattr(value, "__dict__", {})
+
+
+def _used_by(function: FunctionType) -> dict[str, Any]:
+    """What a lambda takes from outside. MONAI turns a config's `@factor` into a lookup in a dictionary of all ids."""
+    code, names = function.__code__, function.__globals__
+    used = dict(zip(code.co_freevars, (cell.cell_contents for cell in function.__closure__ or ()), strict=True))
+    used |= {name: names[name] for name in code.co_names if name in names}
+    if (ids := used.pop("__local_refs", None)) is not None:
+        used |= {name: ids[name] for name in code.co_consts if isinstance(name, str) and name in ids}
+    return used

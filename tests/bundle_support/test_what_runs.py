@@ -353,3 +353,19 @@ def test_monai_s_load_runs_a_bundle_s_own_code_once_it_is_told_the_folder(bundle
     with contained():
         model = monai.bundle.load("packed", args_file={"bundle_root": "packed"}, **options)
     assert model.digest == ModelFile.read(negating_run / "model.pt").digest and sys.modules["helpers"].FACTOR == -1
+
+
+def test_an_edit_of_what_a_lambda_refers_to_redoes_a_finished_scan(bundle, scan):
+    def digest(offset):
+        func = "$lambda image: helpers.FACTOR * image + @offset"
+        steps = [{"_target_": "Lambdad", "keys": "image", "func": func}]
+        overlay = {"imports": ["$import helpers"], "offset": offset, "scan_transforms": steps}
+        config = read_config([bundle / "configs" / "inference.yaml"])
+        config.update(overlay | {"bundle_root": str(bundle)})
+        return build_part(config, "segmenter").digest
+
+    write_code(".", 1)
+    before = digest(0)
+    assert digest(0) == before != digest(50)
+    write_code(".", "1.01")
+    assert digest(0) != before
