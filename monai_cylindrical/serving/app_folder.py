@@ -9,7 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from monai_cylindrical.bundle_support.editing import upgrade_configs
+from monai_cylindrical.bundle_support.editing import set_entries, upgrade_configs
 from monai_cylindrical.bundle_support.metadata import bundle_classes, read_metadata
 from monai_cylindrical.bundle_support.packing import copy_bundle, pack, pack_untrained
 from monai_cylindrical.classes import Classes, Names, parse_classes
@@ -77,14 +77,16 @@ class AppFolder:
         with TemporaryDirectory(dir=self.temporary) as folder:
             yield Path(folder)
 
-    def begin_with(self, model: str | None) -> None:
+    def begin_with(self, model: str | None, modality: Modality) -> None:
         """Replace the model that it began with by a shipped one, or by none and no classes. Its configs stay."""
         with self.scratch() as scratch:
-            _make_bundle(made := scratch / MODEL_NAME, model, None if model else {}, self.modality)
-            _check_modality(made, self.modality)
+            _make_bundle(made := scratch / MODEL_NAME, model, None if model else {}, modality)
+            if modality != self.modality:
+                set_entries(self.bundle / "configs" / "train.yaml", {"modality": modality})
             self.model_path.unlink(missing_ok=True)
             self.class_list.reset(_classes(made) if model else {})
             (made / "configs" / "metadata.json").replace(self.bundle / "configs" / "metadata.json")
+            self.modality = modality
             shutil.rmtree(self.bundle / "docs", ignore_errors=True)
             if model:
                 self.model_path.parent.mkdir(exist_ok=True)

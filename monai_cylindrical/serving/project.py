@@ -13,12 +13,13 @@ import numpy as np
 
 from monai_cylindrical.batch.review import ResultFolder
 from monai_cylindrical.classes import Classes
+from monai_cylindrical.corrections.corrector import Corrector
 from monai_cylindrical.datasets.labels import label_ids
 from monai_cylindrical.datasets.sides import check_sides
 from monai_cylindrical.errors import InputError, naming
 from monai_cylindrical.io.write import write_label_map
 from monai_cylindrical.runtime.lock import locked
-from monai_cylindrical.scan import Scan
+from monai_cylindrical.scan import Modality, Scan
 from monai_cylindrical.segmentation.prediction import Prediction
 from monai_cylindrical.serving.app_folder import AppFolder, check_folder, lay_out
 from monai_cylindrical.serving.labels.adopting import adopt_labels
@@ -60,7 +61,7 @@ class Project:
 
     def __init__(self, app: AppFolder, scans: ScanList, review: Review | None = None) -> None:
         self.app, self.scans, self._review, self.reviewing = app, scans, review, review is not None
-        self.class_list, self.modality, self.scratch = app.class_list, app.modality, app.scratch
+        self.class_list, self.scratch = app.class_list, app.scratch
         self.add_class, self.rename_class = self.class_list.add, self.class_list.rename
         self.store, self.predictions = LabelStore(app.path / "labels", self.class_list), Predictions(app)
         self.training = Training(app, lambda: bool(self.labelled()), self.write_cases, self.training_loss)
@@ -69,6 +70,10 @@ class Project:
     @property
     def classes(self) -> Classes:
         return self.class_list.classes
+
+    @property
+    def modality(self) -> Modality:
+        return self.app.modality
 
     @property
     def not_an_organ(self) -> int:
@@ -84,15 +89,16 @@ class Project:
         touched = any(isinstance(state, str) or state.is_touched for state in self.store.states().values())
         return not (self.reviewing or touched or Models(self.app).were_trained())
 
-    def begin_with(self, model: str | None) -> None:
-        """Start from a shipped model, or from none and with no classes."""
+    def begin_with(self, model: str | None, modality: Modality | None = None) -> None:
+        """Start from a shipped model, which is for CT, or from none and with no classes."""
         if model not in (None, *SHIPPED):
             raise InputError(unknown("model", model, list(SHIPPED)))
         if not self.is_fresh:
             raise InputError("this project has labels or models of its own already: add a class, or use a new --app")
         self.store.discard_untouched()
         with self.predictions.starting_afresh():
-            self.app.begin_with(model)
+            self.app.begin_with(model, "CT" if model else modality or self.modality)
+            self.scans.read_as(self.modality)
 
     def remove_class(self, label: int) -> None:
         name = self.classes[self.class_list.checked(label)]
@@ -146,10 +152,17 @@ class Project:
         return label
 
     def click(self, name: str, clicks: Clicks) -> Label:
-        corrector = self.prediction(name).corrector
+        corrector = self.corrector(name)
         with (label := self.label(name)).lock:
-            propose_clicks(label, corrector, clicks, self.classes)
+            propose_clicks(label, corrector, clicks, self.classes, self._result(name))
         return label
+
+    def corrector(self, name: str) -> Corrector:
+        result = self._review.results().get(name) if self._review else None
+        wanted = set(self.class_list.ids_for(result.classes).values()) if result else set()
+        if self._review and not wanted <= Models(self.app).served_ids():
+            return self._review.corrector(name, self.scan(name), self.class_list)
+        return self.prediction(name).corrector
 
     def set_done(self, name: str, done: bool) -> Label:
         label = self.label(name)
@@ -196,18 +209,22 @@ class Project:
         return ScanState(name, "done" if is_done else "new", volumes, 0, None, flags, revision, tuple(ids.values()))
 
     def training_loss(self) -> str:
-        """Words for the classes that the served model finds and the next would not, or none."""
+        """Words for what the served model knows and the next would not, or none."""
         states = [state for state in self.store.states().values() if isinstance(state, State)]
         learnt = Models(self.app).served_ids()
         new = {label for state in states for label in state.taught} - learnt
         lost = learnt - {label for state in states for label in state.outlined}
-        if not (new and lost):
+        relearnt = learnt & self.app.first_classes.keys()
+
+        def named(labels: set[int]) -> str:
+            return ", ".join(self.classes[label] for label in sorted(labels))
+
+        if not new or not (lost or relearnt):
             return ""
-        new_names, lost_names = (", ".join(self.classes[label] for label in sorted(ids)) for ids in (new, lost))
-        return (
-            f"To learn {new_names}, training starts a new model from your labels alone, and that loses {lost_names}."
-            " To keep them, first finish a scan that shows every class."
-        )
+        anew = f"To learn {named(new)}, training starts a new model from your labels alone"
+        if lost:
+            return f"{anew}, and that loses {named(lost)}. To keep them, mark a scan that shows every class as done."
+        return f"{anew}. Until several scans are done, it will find {named(relearnt)} less well in other patients."
 
     def write_cases(self, folder: Path) -> dict[str, Any]:
         """Write what each label teaches, and describe that as a training's job."""

@@ -23,21 +23,26 @@ def propose_result(label: Label, corrector: Corrector, clicks: Clicks) -> None:
     _propose(label, corrector, clicks, start)
 
 
-def propose_clicks(label: Label, corrector: Corrector, clicks: Clicks, classes: Classes) -> None:
-    """Correct what is shown, even if an earlier model made it, or another run. `clicks` are all so far."""
+def propose_clicks(
+    label: Label, corrector: Corrector, clicks: Clicks, classes: Classes, result: np.ndarray | None = None
+) -> None:
+    """Correct what is shown, even if an earlier model made it. `clicks` are all so far.
+
+    What the earlier ones changed first goes back to the `result` under review, or else to the corrector's own.
+    """
     for meant, *voxel in (click for click in clicks if tuple(click) not in label.clicks):
         if meant and meant not in classes:
             raise InputError(f"no class has the id {meant}")
         as_voxels([voxel], label.model.shape, classes.get(meant, "background"))
         if (concerned := meant or int(label.model[tuple(voxel)])) not in (0, *corrector.classes):
             raise InputError(f"the model has not learnt {classes[concerned]} yet: use the brush, or train first")
-    if not (label.clicks or label.done or label.model.any()):  # it has not been segmented yet
+    if result is None and not (label.clicks or label.done or label.model.any()):  # it has not been segmented yet
         return propose_result(label, corrector, clicks)
     start = label.model
     if label.clicks and (box := bounding_box(label.clicked)):
         start = start.copy(order="F")
         redone = (label.clicked[box] != 0) & ~np.isin(start[box], _unknown_classes(label, corrector))
-        np.copyto(start[box], corrector.labels[box], where=redone)
+        np.copyto(start[box], (corrector.labels if result is None else result)[box], where=redone)
     return _propose(label, corrector, clicks, start)
 
 

@@ -6,11 +6,15 @@ import numpy as np
 
 from monai_cylindrical.batch.review import ResultFolder
 from monai_cylindrical.classes import Classes
+from monai_cylindrical.corrections.corrector import Corrector
 from monai_cylindrical.datasets.labels import renumber
 from monai_cylindrical.errors import InputError
+from monai_cylindrical.geometry.boxes import label_boxes
 from monai_cylindrical.model_file.file import ModelFile
 from monai_cylindrical.model_file.shipped import model_path
 from monai_cylindrical.reports.results import ScanResult
+from monai_cylindrical.scan import Scan
+from monai_cylindrical.segmentation.prediction import Prediction, Region
 from monai_cylindrical.serving.class_list import ClassList
 
 SHIPPED = ("kidneys", "abdomen")
@@ -22,6 +26,7 @@ class Review:
     def __init__(self, folder: Path) -> None:
         self._folder = ResultFolder(folder)
         self._last_read: tuple[str, np.ndarray] | None = None
+        self._last_corrector: tuple[np.ndarray, Corrector] | None = None
         self._results = {result.name: result for result in self._folder.results()}
         if not any(result.label_map for result in self._results.values()):
             raise InputError(f"{folder}: none of its scans has a result to review")
@@ -49,6 +54,14 @@ class Review:
         if (last := self._last_read) is None or last[0] != name:
             labels = renumber(self._folder.read(name)[1], class_list.ids_for(self._results[name].classes))
             self._last_read = last = name, labels
+        return last[1]
+
+    def corrector(self, name: str, scan: Scan, class_list: ClassList) -> Corrector:
+        """For clicks without the model that made the result. They then go by the scan's edges alone."""
+        labels = self.labels(name, class_list)
+        if (last := self._last_corrector) is None or last[0] is not labels:
+            regions = {i: Region(box, (labels[box] == i).astype(np.float32)) for i, box in label_boxes(labels).items()}
+            self._last_corrector = last = labels, Corrector(Prediction(labels, class_list.classes, regions), scan)
         return last[1]
 
     def settle(self, name: str, labels: np.ndarray, class_list: ClassList) -> None:

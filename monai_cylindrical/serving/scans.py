@@ -78,6 +78,11 @@ class ScanList:
             paths["uploaded " * (scan_name(path) in paths) + scan_name(path)] = path
         return paths
 
+    def read_as(self, modality: Modality) -> None:
+        with self._lock:
+            if modality != self._modality:
+                self._modality, self._in_memory, self._refused, self._keys = modality, OrderedDict(), {}, {}
+
     def path(self, name: str) -> Path:
         if (path := self.paths().get(name)) is None:
             raise InputError(f"there is no scan named {name!r}")

@@ -8,7 +8,6 @@ import webbrowser
 from collections.abc import Iterable
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Any
 from urllib.parse import urlparse
 
 import uvicorn
@@ -44,12 +43,12 @@ def serve(
 ) -> None:
     """Lay out `app` if it is new, and run the server until Ctrl-C. docs/monai-label.md describes the options."""
     sparse = dict(labelled_slices_only=labelled_slices_only, ignore=ignore, scribbled_background=scribbled_background)
-    start: dict[str, Any] = dict(adopt=adopt_labels, model=model, classes=classes, modality=modality)
+    start = dict(model=model, classes=classes, modality=modality)
     with ExitStack() as stack:
         chosen = (
             stack.enter_context(_listen(port)) if port else None
         )  # so that it is refused before anything is written
-        project = stack.enter_context(open_project(studies, app, **start, **sparse))
+        project = stack.enter_context(open_project(studies, app, adopt=adopt_labels, **start, **sparse))
         listener = chosen or stack.enter_context(_listen_as_before(project.app.path, usual=port is None))
         threading.Thread(target=_load_model, args=[project], daemon=True).start()
         secret, folder = secrets.token_hex(16), project.app.path

@@ -42,7 +42,7 @@ class Training:
     Args:
         has_labels: whether there is anything to learn from.
         write_cases: writes what the labels teach into a folder, and gives the fields of the job that describe it.
-        loss: words for the classes that a training would lose, or none.
+        loss: words for what a training would lose, or none.
     """
 
     def __init__(

@@ -124,7 +124,7 @@ def test_a_training_that_would_lose_a_class_is_not_begun_unasked(start, tiny_mod
         project.training.start()
     project.label("b").propose(BLOCKS)
     project.set_done("b", True)
-    assert not project.training_loss()
+    assert "will find left kidney, right kidney less well" in project.training_loss()
 
 
 def test_classes_are_added_and_renamed_while_it_runs(project, start):

@@ -49,3 +49,12 @@ def test_flagged_results_come_first_and_the_table_follows_corrections(results):
         assert {row.name: row.state for row in project.overview()} == {"a": "done", "b": "done", "c": "started"}
         project.set_done("a", False)
     assert table(results)["a"] == (82.944, "False", "False")
+
+
+def test_clicks_correct_the_results_of_a_model_that_is_not_here(start, tmp_path):
+    segment(tmp_path / "scans", tmp_path / "results", model=Threshold({1: "cyst", 2: "stone"}), previews=False)
+    with open_project(tmp_path / "results") as project:
+        assert not project.has_model
+        shown = project.click("a", [(0, 30, 12, 9)]).shown()
+        assert np.array_equal(shown, blocks()[1] == 1)
+        assert np.array_equal(project.click("a", []).shown(), blocks()[1])

@@ -32,9 +32,12 @@ def project_router(project: Project) -> APIRouter:
             return JSONResponse(_described(project))
 
     @router.post("/begin")
-    def begin(model: Annotated[Literal["kidneys", "abdomen"] | None, Body(embed=True)] = None) -> None:
+    def begin(
+        model: Annotated[Literal["kidneys", "abdomen"] | None, Body()] = None,
+        modality: Annotated[Literal["MR"] | None, Body()] = None,
+    ) -> None:
         with beginning:
-            project.begin_with(model)
+            project.begin_with(model, modality)
 
     @router.post("/classes/add")
     def add_class(name: Text) -> dict[str, int]:
@@ -84,6 +87,7 @@ def _described(project: Project) -> dict[str, Any]:
         "key": hashlib.sha256(bytes(project.app.path.resolve())).hexdigest(),
         "title": next((path.parent.name for path in project.scans.paths().values()), ""),
         "review": project.reviewing,
+        "modality": project.modality,
         "fresh": project.is_fresh,
         "trained": Models(project.app).were_trained(),
         "classes": [{"id": label, "name": name, "colour": colour(label)} for label, name in project.classes.items()],

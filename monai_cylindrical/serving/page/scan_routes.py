@@ -68,7 +68,7 @@ def scan_router(project: Project) -> APIRouter:
 
     @router.post("/clicks")
     def click(scan: str, clicks: Annotated[list[tuple[int, int, int, int]], Body(embed=True)]) -> JSONResponse:
-        project.prediction(scan)
+        project.corrector(scan)
         return JSONResponse(answer_to(lambda: project.click(scan, clicks), project.label(scan)))
 
     @router.post("/proposal")

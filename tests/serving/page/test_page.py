@@ -1,6 +1,7 @@
 """The real page with a real mouse, checked against what the project has stored."""
 
 import csv
+from dataclasses import replace
 from zipfile import ZipFile
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 import monai_cylindrical
+from monai_cylindrical.bundle_support.configs import read_config
 from monai_cylindrical.bundle_support.editing import set_entries
 from monai_cylindrical.model_file.shipped import model_path
 from monai_cylindrical.phantom import abdomen
@@ -252,6 +254,23 @@ def test_classes_are_renamed_training_stops_and_an_earlier_model_returns(scans, 
         page.get_by_role("button", name="Use", exact=True).click()
         expect(page.locator(".note")).to_contain_text("in use again")
         assert project.app.model_path.read_bytes() == first
+
+
+def test_mr_scans_need_no_option(tmp_path, serving, new_tab):
+    scan = phantom()[0]
+    brightness = np.random.default_rng(0).rayleigh(10 + 200 * (scan.voxels > -500))
+    write_nifti(tmp_path / "scans" / "mr.nii", replace(scan, voxels=brightness.astype(np.float32)))
+    person = new_tab()
+    with serving(tmp_path / "scans") as (project, address):
+        person.page.goto(address)
+        person.page.get_by_text("These scans are MR").click()
+        person.settle()
+        person.add_class("liver")
+        person.draw(square(10, 10, 14, 6))
+        person.settle()
+    with serving(tmp_path / "scans", modality="MR") as (project, _):
+        assert project.label("mr").state.voxels == {1: 36}
+        assert read_config([project.app.bundle / "configs/train.yaml"])["modality"] == "MR"
 
 
 def test_a_corrected_result_changes_the_cohort_s_table(scans, tmp_path, serving, new_tab, tiny_model_path):

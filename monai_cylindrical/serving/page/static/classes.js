@@ -18,6 +18,7 @@ export function setUpClasses() {
   for (const button of document.querySelectorAll("button[data-begin]")) {
     button.addEventListener("click", () => beginWith(button.getAttribute("data-begin") || null).catch(refuse));
   }
+  byId("begin-mr").onclick = () => beginWith(null, "MR").catch(refuse);
 }
 
 /** @param {HTMLInputElement} field */
@@ -30,13 +31,13 @@ async function addClass(field) {
   set({ label: id });
 }
 
-/** @param {string | null} model */
-async function beginWith(model) {
-  const segmented = Boolean(state.scan?.doubt);
-  await post("begin", {}, { model });
+/** @param {string | null} model @param {"MR"} [modality] */
+async function beginWith(model, modality) {
+  const [segmented, before] = [Boolean(state.scan?.doubt), state.project.modality];
+  await post("begin", {}, { model, modality });
   await refresh();
   if (!model) byId("new-class").focus();
-  if (segmented) await openScan(state.chosen);
+  if (segmented || state.project.modality !== before) await openScan(state.chosen);
 }
 
 /** @param {Organ} organ */
@@ -77,12 +78,13 @@ function row(organ, place, ml) {
 }
 
 export function drawClasses() {
-  const { classes, scans, fresh, review } = state.project;
+  const { classes, scans, fresh, review, modality } = state.project;
   const volumes = scans.find(({ id }) => id === state.chosen)?.volumes_ml ?? {};
   const organ = organOf();
   document.body.style.setProperty("--organ", organ ? cssColour(organ) : "gray");
   document.body.style.setProperty("--classes", String(classes.length));
   byId("begin").hidden = !fresh || review;
+  byId("begin-mr").hidden = modality === "MR" || Boolean(state.scan) || !scans.some(({ problem }) => problem);
   fill(byId("classes"), [classes, state.label, volumes], () =>
     classes.map((organ, place) => row(organ, place, volumes[organ.id])),
   );

@@ -30,6 +30,7 @@ export const state = {
     review: false,
     classes: [],
     scans: [],
+    modality: "CT",
     fresh: false,
     trained: false,
     loss: "",

@@ -19,8 +19,7 @@ async function train() {
   const seconds = Number(find("#seconds", HTMLSelectElement).value);
   await inTurn("Starting to train…", refresh);
   const { loss } = state.project;
-  const question = `${loss} For that, you can segment the scan now and train all the same: Segment leaves alone the \
-classes that a model does not know. The present model stays under Earlier models.`;
+  const question = `${loss} What is segmented now stays, and so does the present model, under Earlier models.`;
   if (loss && !(await confirmed(question, "Train all the same"))) return;
   await inTurn("Starting to train…", () => post("train", {}, { seconds, accepts_loss: Boolean(loss) }));
 }

@@ -83,9 +83,10 @@
  * @property {boolean} review Whether it is a folder of results.
  * @property {Organ[]} classes
  * @property {Row[]} scans
+ * @property {"CT" | "MR"} modality
  * @property {boolean} fresh Whether nothing has been labelled or trained yet.
  * @property {boolean} trained Whether it has a model of its own.
- * @property {string} loss Words for the classes that a training would lose, or none.
+ * @property {string} loss Words for what a training would lose, or none.
  * @property {Model[]} models The newest first.
  * @property {Training} training
  */
