@@ -16,7 +16,7 @@ BLOCK_KJI = (48, 64, 80)
 """In voxels of the working grid: 144 x 128 x 160 mm by default."""
 
 _FAT_HU = -95
-_CYSTS = 0.3  # of the lesions
+_CYSTS, _LARGEST_CYST_MM = 0.3, 12  # their share of the lesions, and a radius at which none looks like a gallbladder
 _UNENHANCED, _ARTERIAL, _DARKENED = 0.2, 0.2, 0.2  # shares of the blocks
 
 
@@ -51,7 +51,7 @@ class Block:
         labels.masked_fill_(own, 0)
 
     def paint_lesions(self, hosts_ml: Mapping[int, float]) -> None:
-        """Up to three lumpy lesions, as dark as a cyst or as mottled as a tumour. They keep their hosts' labels."""
+        """Up to three lumpy lesions: small dark cysts, or mottled tumours. They keep their hosts' labels."""
         random, labels = self.random, self.labels.view(-1)
         tries = random.below(len(labels), 256)
         centres = tries[torch.isin(labels[tries], labels.new_tensor(list(hosts_ml)))]
@@ -61,12 +61,12 @@ class Block:
             host = int(labels[centre])
             largest_mm = 4.4 * hosts_ml[host] ** (1 / 3)  # the radius of a ball of a third of the host
             radius_mm, blur_mm = largest_mm * random.number(0.2, 1), random.number(2, 8)
+            if random.number() < _CYSTS:
+                lesion_hu, radius_mm = random.number(0, 25) + 3 * mottle, min(radius_mm, _LARGEST_CYST_MM)
+            else:
+                lesion_hu = random.number(50, 135) + random.number(10, 40) * mottle
             distances_mm = (places_mm - places_mm.view(-1, 3)[centre]).norm(dim=-1)
             cover = ((radius_mm * (1 + 0.2 * lumps) - distances_mm) / blur_mm).clamp_(0, 1)
-            if random.number() < _CYSTS:
-                lesion_hu = random.number(0, 25) + 3 * mottle
-            else:
-                lesion_hu = random.number(25, 135) + random.number(0, 40) * mottle
             lesion = (lesion_hu + 10 * random.normal(*BLOCK_KJI) - self.window.low_hu) / self.window.width_hu
             self.values.lerp_(lesion.clamp_(0, 1), cover * (self.labels == host))
 

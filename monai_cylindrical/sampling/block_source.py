@@ -18,8 +18,8 @@ Example = tuple[torch.Tensor, torch.Tensor]
 """One block's `cell_features`, and each class's share of each cell. What is unlabelled has no share."""
 
 _KNOTS = tuple(count // 4 + 1 for count in BLOCK_KJI)  # the points at which a block's warp is worked out
-_ON_AN_ORGAN, _WITH_LESIONS, _THICK, _SLABS, _CUTS = 0.8, 0.3, 0.2, 0.15, 0.2  # shares of all blocks
-_RESIZED, _REMOVED = 0.25, 0.12  # shares of the blocks of a round organ
+_ON_AN_ORGAN, _WITH_LESIONS, _THICK, _SLABS, _CUTS = 0.8, 0.2, 0.15, 0.12, 0.2  # shares of all blocks
+_RESIZED, _REMOVED = 0.25, 0.08  # shares of the blocks of a round organ
 _LARGE_ML = 400  # a larger organ is never removed or much shrunken, as that would leave a hole that no patient has
 _WARP_MM, _SCATTER_MM = 4, 20  # standard deviations of the warp, and of a block's middle from its organ
 _STRAY_MM = 12  # and of the middle of the body, as the network is told it

@@ -5,7 +5,6 @@ from typing import Annotated, Any
 
 import numpy as np
 import torch
-from torch.nn.functional import interpolate
 
 from monai_cylindrical.geometry.grid import as_box, box_ends
 from monai_cylindrical.networks.arithmetic import matmuls_in
@@ -26,7 +25,7 @@ class Context(Settings):
 
     widths: Annotated[tuple[int, ...], several(whole(1, 512))] = (16, 48, 96, 160)
     depths: Annotated[tuple[int, ...], several(whole(0, 8))] = (1, 2, 3, 2)
-    sure: Annotated[float, real(0.5, 1)] = 0.95
+    sure: Annotated[float, real(0.5, 1)] = 0.85
     weight: Annotated[float, real(0, 1)] = 0.5
 
 
@@ -71,10 +70,23 @@ class Guide:
         return Guide(shares, self.settings)
 
     def mix_into(self, probabilities: torch.Tensor, box: Box) -> None:
-        """Make the cylinders' probabilities in a box of the working grid their mean with these, in place."""
+        """Make the cylinders' probabilities in a box of the working grid their mean with these, in place.
+
+        The mean is then squared and made to sum to one again. That changes no voxel's likeliest class. But a mean is
+        less sure than either network, and the cleanup would take much of a small organ for a leak or a speck.
+        """
         start, stop = box_ends(box)
         first, end = np.maximum(start // CELL - 1, 0), np.minimum(-(-stop // CELL) + 1, self.shares.shape[1:])
-        within = as_box(start - CELL * first, stop - CELL * first)
+        # For each axis, the voxels x cells matrix of linear interpolation.
+        i, j, k = (
+            _linear_weights((np.arange(low, high) + 0.5) / CELL - 0.5 - cell, cells).to(probabilities)
+            for low, high, cell, cells in zip(start, stop, first, end - first, strict=True)
+        )
         for own, shares in zip(probabilities, self.shares[:, *as_box(first, end)], strict=True):
-            enlarged = interpolate(shares.contiguous()[None, None], scale_factor=float(CELL), mode="trilinear")
-            own.lerp_(enlarged[0, 0][within], self.settings.weight)
+            enlarged = j @ (i @ shares.flatten(1)).unflatten(1, shares.shape[1:]) @ k.T
+            own.lerp_(enlarged, self.settings.weight).square_()
+        probabilities /= probabilities.sum(dim=0)
+
+
+def _linear_weights(places: np.ndarray, count: int) -> torch.Tensor:
+    return torch.from_numpy((1 - np.abs(places.clip(0, count - 1)[:, None] - np.arange(count))).clip(0))
