@@ -6,7 +6,8 @@ from pathlib import Path
 from monai_cylindrical.bundle_support.metadata import refresh_metadata
 from monai_cylindrical.errors import exit_on_input_error
 
-parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("bundle", type=Path)
-with exit_on_input_error():
-    refresh_metadata(parser.parse_args().bundle)
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("bundle", type=Path)
+    with exit_on_input_error():
+        refresh_metadata(parser.parse_args().bundle)
