@@ -115,7 +115,7 @@ def assemble(
         training = fill_in(scans.training, plan.classes, asked, in_part=model.context is None)
         _follow_labels(plan, model, training, train.poles, block)
         names = ", ".join(f"{label}: {name}" for label, name in plan.classes.items())
-        logger.info("training on %d scans for %s", len(scans.training), names)
+        logger.info("training on %d scan%s for %s", len(scans.training), "s" * (len(scans.training) > 1), names)
         sparse = any(scan.labelled.sparse for scan in training)
         selection = Selection(
             model,

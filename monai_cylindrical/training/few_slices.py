@@ -53,7 +53,9 @@ def fill_in(
         raise InputError("recipe#fill_in cannot take effect, as no scan has outlines that are spread over an organ")
     for channel, name in enumerate(classes.values(), start=1):
         if painted := sum(bool(scan.outlines.get(channel)) for scan in scans):
-            logger.info("%s: filled in between the painted slices in %d of %d scans", name, counts[channel], painted)
+            done = counts[channel]
+            advice = ". That takes slices that are spread over one organ, with no lesion in it" * (done < painted)
+            logger.info("%s: filled in between the painted slices in %d of %d scans%s", name, done, painted, advice)
     return ready
 
 
