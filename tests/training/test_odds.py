@@ -57,8 +57,8 @@ def test_odds_that_are_no_positive_numbers_are_refused(odds):
 def test_another_number_of_factors_than_of_organs_is_refused_before_training(trainer_for, tiny_model):
     with pytest.raises(InputError, match="each of 2 organs, but got 3"):
         trainer_for(recipe={"search": {"odds": [1, 2, 3]}})
-    with pytest.raises(InputError, match="each of 2 organs, but got 1"):
-        tiny_model.predict(phantom()[0], Search(odds=[1]))
+    with pytest.raises(InputError, match="each of 2 organs, but got 4"):
+        tiny_model.predict(phantom()[0], Search(odds=[1] * 4))
 
 
 def test_the_odds_are_stored_and_change_the_digest(tiny_model, tmp_path):
