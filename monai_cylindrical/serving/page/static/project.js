@@ -12,13 +12,14 @@ import { Volume } from "./volume.js";
 let [asked, answered] = [0, 0];
 
 export async function refresh() {
-  const turn = ++asked;
+  const [turn, revision] = [++asked, state.scan?.revision];
   const project = await get("project");
   if (turn < answered) return;
   answered = turn;
   set({ project, offline: "" });
   if (!organOf()) state.label = state.project.classes[0]?.id ?? 0;
-  await catchUp();
+  // An answer that is older than our own last edit would have all of the label fetched for nothing.
+  if (state.scan?.revision === revision) await catchUp();
 }
 
 let opening = new AbortController();
