@@ -20,7 +20,7 @@ from monai_cylindrical.datasets.labels import read_case
 from monai_cylindrical.reports.measures import measure
 
 _ORGANS, _OTHERS = CLASSES["organs"], {"other_labels": "background"}
-_FAILED_BELOW, _BAD_BY = 0.2, 0.1
+_FAILED_BELOW, _POOR_BELOW, _BAD_BY = 0.2, 0.5, 0.1
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,7 @@ class Outcome:
     true_ml: float
     flagged: bool
     agreement: float | None
+    expected_dice: float | None = None
 
 
 def outcomes(model: Model, data: Path, fold: str, *, float32_too: bool) -> Iterator[Outcome]:
@@ -46,7 +47,8 @@ def outcomes(model: Model, data: Path, fold: str, *, float32_too: bool) -> Itera
         for each in measure(prediction, scan):
             if true_ml := np.count_nonzero(truth == each.label) * scan.voxel_ml:
                 flagged = each.uncertain or each.absent
-                yield Outcome(each.name, dice[each.name], each.volume_ml, true_ml, flagged, agreement.get(each.name))
+                figures = each.volume_ml, true_ml, flagged, agreement.get(each.name), each.expected_dice
+                yield Outcome(each.name, dice[each.name], *figures)
 
 
 def report(found: list[Outcome]) -> None:
@@ -63,6 +65,10 @@ def report(found: list[Outcome]) -> None:
     print_table(["Organ", "Mean Dice", f"Under {_FAILED_BELOW}", "Volume error, %: mean", "Median"], rows)
     print(f"Flagged: {sum(bad)} of {len(bad)} results {_BAD_BY} or more below their organ's median Dice,")
     print(f"and {sum(good)} of the {len(good)} others.")
+    if errors := [abs(each.expected_dice - each.dice) for each in found if each.expected_dice is not None]:
+        print(f"The expected Dice is off by a median of {median(errors):.3f}.")
+    poor = [each.flagged for each in found if each.dice < _POOR_BELOW]
+    print(f"Flagged: {sum(poor)} of {len(poor)} results under {_POOR_BELOW}.")
     if agreements := [each.agreement for each in found if each.agreement is not None]:
         print(f"Dice with float32: mean {fmean(agreements):.4f}, least {min(agreements):.4f}.")
 

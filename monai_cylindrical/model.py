@@ -24,7 +24,7 @@ from monai_cylindrical.networks.context import ContextNet
 from monai_cylindrical.runtime.device import choose_device
 from monai_cylindrical.scan import Modality, Scan
 from monai_cylindrical.segmentation.cleanup import Cleanup, to_prediction
-from monai_cylindrical.segmentation.context import Context, Guide
+from monai_cylindrical.segmentation.context import ERROR_PER_DOUBT, Context, Guide
 from monai_cylindrical.segmentation.prediction import Prediction
 from monai_cylindrical.segmentation.prepared import PreparedScan
 from monai_cylindrical.segmentation.search import Search
@@ -209,6 +209,8 @@ class Model(nn.Module):
             dtype, guide = self.matmul_dtype(search), self.guide(prepared, search)
             found = prepared.search(network or self, search, prepared.mask(mask), least_ml, channels, dtype, guide)
             prediction = to_prediction(found, prepared.grid, self.classes, rules, labels)
+        for label, region in prediction.regions.items() if guide else ():
+            prediction.regions[label] = replace(region, error_per_doubt=ERROR_PER_DOUBT)
         return prediction if mask is None else _within(prediction, mask != 0)
 
 

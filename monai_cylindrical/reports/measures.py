@@ -17,6 +17,7 @@ from monai_cylindrical.segmentation.prediction import Prediction, Region, doubt
 ABSENT, CUT_OFF, GAP, UNCERTAIN = "absent", "cut off by the scan's edge", "crosses a gap in the slices", "uncertain"
 
 _VALUES = ("mean_hu", "median_hu", "sd_hu")
+_LEAST_EXPECTED_DICE = 0.6
 _MOST_LEFT_OUT = 0.25  # more than this may be the rest of a divided organ, or the true one
 _SPECK_ML, _SPECK_SHARE = 0.1, 0.01  # of the largest piece: a piece below both is a speck at a ragged outline
 
@@ -158,7 +159,9 @@ def _values(mask: np.ndarray, box: Box, scan: Scan) -> dict[str, Any]:
 
 def _flagged(sizes: Measures, mask: np.ndarray, region: Region, coverage: Coverage, on_wrong_side: bool) -> Measures:
     score = round(doubt(region.probability, mask), 4)
+    expected = None if region.error_per_doubt is None else round(max(1 - region.error_per_doubt * score, 0), 3)
     reasons = {
+        f"its expected Dice is only {expected}": expected is not None and expected < _LEAST_EXPECTED_DICE,
         "it lies on the wrong side for its name": on_wrong_side,
         "it lies far from its usual place among the other organs": region.misplaced,
         f"a look-alike of {region.left_out:.0%} of its size was left out": region.left_out > _MOST_LEFT_OUT,
@@ -173,6 +176,7 @@ def _flagged(sizes: Measures, mask: np.ndarray, region: Region, coverage: Covera
     return replace(
         sizes,
         doubt=score,
+        expected_dice=expected,
         cut_off=bool(cut),
         open_ended=open_ended,
         crosses_gap=bool(causes[GAP]),

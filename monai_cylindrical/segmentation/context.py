@@ -12,6 +12,9 @@ from monai_cylindrical.networks.context import CELL, ContextNet, body_centre_ijk
 from monai_cylindrical.scan import Box
 from monai_cylindrical.settings import Settings, real, several, whole
 
+ERROR_PER_DOUBT = 1.5
+"""Where two networks disagree their mean is in doubt, so its doubt tells its Dice. Fitted on the abdomen's folds."""
+
 
 @dataclass(frozen=True)
 class Context(Settings):

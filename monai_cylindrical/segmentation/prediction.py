@@ -37,6 +37,7 @@ class Region:
         left_out: how much else looked like the class and was cleaned away, as a share of what was kept.
         doubt_limit: the doubt above which this class is flagged as uncertain.
         misplaced: it lies far from where the other organs would have it.
+        error_per_doubt: one minus the Dice, over the doubt, as far as that is known of the model.
     """
 
     box: Box
@@ -44,6 +45,7 @@ class Region:
     left_out: float = 0.0
     doubt_limit: float = DOUBT_LIMIT
     misplaced: bool = False
+    error_per_doubt: float | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -242,7 +242,9 @@ class PoleTrainer(SupervisedTrainer):
         if self.steps < LEAST_STEPS:
             logger.warning("%d steps are too few for a model to mean anything: give it more epochs", self.steps)
         elif self.budget.seconds and self.steps == self.budget.least_steps and not self.budget.epochs:
-            logger.warning("the minutes ran out before the %d steps that a model needs: give it more", self.steps)
+            logger.warning(
+                "the minutes were too few, so it ran on to the %d steps that a model needs: give it more", self.steps
+            )
 
     def _divergence(self) -> InputError:
         return InputError(f"training diverged by step {self.steps}: lower recipe#learning_rate")

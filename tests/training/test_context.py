@@ -8,8 +8,9 @@ from monai_cylindrical import InputError, Model
 from monai_cylindrical.bundle_support.training import make_trainer
 from monai_cylindrical.exported import from_torchscript
 from monai_cylindrical.phantom import CLASSES
+from monai_cylindrical.reports.measures import measure
 from monai_cylindrical.training.context import context_loss
-from tests.fixtures import format_4
+from tests.fixtures import format_3, format_4
 from tests.tiny import ORIENTATIONS, phantom, reordered, save_phantoms, worst_dice
 
 SCAN, TRUTH = phantom(100)
@@ -62,6 +63,21 @@ def test_it_travels_in_the_model_file_and_in_an_export(model, tmp_path):
     again, labels = Model.load(tmp_path / "again.pt", "cpu"), model.predict(SCAN).labels
     assert again.digest == model.digest != with_say(model, weight=1).digest
     assert np.array_equal(from_torchscript(torch.jit.script(again)).predict(SCAN).labels, labels)
+
+
+def test_the_expected_dice_falls_and_flags_where_the_networks_disagree(model):
+    good = measure(model.predict(SCAN), SCAN)
+    assert all(each.expected_dice > 0.8 for each in good)
+
+    def hesitant(patches):
+        logits = torch.zeros_like(model(patches))
+        logits[:, 0] = 3
+        return logits
+
+    torn = with_say(model, sure=1, weight=0.55).predict(SCAN, network=hesitant)
+    found = [each for each in measure(torn, SCAN) if not each.absent]
+    assert found and all(each.expected_dice < 0.6 and "expected Dice" in str(each.causes) for each in found)
+    assert measure(Model.load(format_3.FOLDER / "model.pt").predict(SCAN), SCAN)[0].expected_dice is None
 
 
 def test_a_setting_of_the_lattices_that_it_stands_in_for_is_refused(model):
