@@ -78,7 +78,7 @@ def test_a_run_whose_minutes_are_over_at_once_still_takes_its_least_steps_and_is
     rates = learning_rates(trainer)
     trainer.run()
     record = Model.load(trainer.folder.model_path).record
-    assert (record["steps"], record["validation"]["scans"]) == (100, 1) and "the minutes ran out" in caplog.text
+    assert (record["steps"], record["validation"]["scans"]) == (100, 1) and "the minutes were too few" in caplog.text
     assert max(rates) > 0.009 and rates[-1] < 0.0005
 
 
