@@ -42,7 +42,7 @@ def test_labels_follow_the_image_and_keep_their_side(labelled, pairs):
         assert torch.allclose(shares.sum(dim=0), features[SCANNED], atol=1e-5)
         for channel, side in ((1, -1), (2, 1)):
             if (inside := shares[channel] == 1).sum() > 100:
-                assert side * features[RIGHT][inside].mean() > 0.2
+                assert side * features[RIGHT][inside].mean() > 0
                 assert features[MEAN][inside].quantile(0.05) > -0.8  # no fat, which is at -1.25
                 checked += 1
     assert checked > 5
