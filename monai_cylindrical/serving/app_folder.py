@@ -146,7 +146,8 @@ def _make_bundle(bundle: Path, model: str | Path | None, classes: Classes | None
 def _began_with(model: str | Path, app: AppFolder) -> bool:
     if bundle := bundle_at(model):
         return _first_model(bundle) == _first_model(app.bundle)
-    return ModelFile.read(model_path(model)).digest == _first_model(app.bundle)
+    file = ModelFile.read(model_path(model))  # a shipped model also answers for those that had its name before
+    return _first_model(app.bundle) in (file.digest, *file.record.get("replaces", ()))
 
 
 def _first_model(bundle: Path) -> str | None:

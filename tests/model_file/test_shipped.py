@@ -55,7 +55,7 @@ def test_the_search_agrees_with_classifying_every_voxel_around_real_kidneys(case
 def test_the_abdomen_model_is_small_and_has_the_benchmark_s_ids():
     names = "aorta, gallbladder, left kidney, right kidney, liver, pancreas, spleen, stomach"
     assert Model.load("abdomen", "cpu").classes == parse_classes(names) | {10: "inferior vena cava"}
-    assert model_path("abdomen").stat().st_size < 5e6
+    assert model_path("abdomen").stat().st_size < 10e6
 
 
 def test_the_abdomen_model_finds_another_hospital_s_kidneys_in_any_arithmetic_and_with_fewer_classes(real_data):

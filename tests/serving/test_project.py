@@ -209,3 +209,12 @@ def test_the_table_gives_no_volume_of_a_class_that_came_after_a_scan_was_done(pr
     export_table(project, tmp_path / "volumes.csv")
     rows = csv.DictReader((tmp_path / "volumes.csv").read_text("utf-8-sig").splitlines())
     assert [row["volume_ml"] and float(row["volume_ml"]) for row in rows] == [43.2, 0, ""]
+
+
+def test_a_project_of_an_earlier_shipped_model_goes_on_under_its_name(start):
+    path = start(model="abdomen").app.bundle / "configs" / "metadata.json"
+    of_0_1_0 = "fc7add0ccddc33cbac6b7b99836dfe14611d21494698a1801c7cc2a9bedfd816"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"model_digest": of_0_1_0}))
+    assert "pancreas" in start(model="abdomen").classes.values()
+    with pytest.raises(InputError, match="started from another model"):
+        start(model="kidneys")
