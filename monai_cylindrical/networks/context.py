@@ -34,8 +34,8 @@ class ContextNet(nn.Module):
 
     def __init__(self, classes: int, widths: Sequence[int], depths: Sequence[int]) -> None:
         super().__init__()
-        if not 1 <= len(widths) == len(depths) <= 5:
-            raise InputError("expected widths and depths for the same one to five levels")
+        if not 1 <= len(widths) == len(depths) <= 4:  # a training block can be halved no more often
+            raise InputError("expected widths and depths for the same one to four levels")
         self.multiple = 2 ** (len(widths) - 1)
         entries = [_layer(_INPUTS, widths[0], 1), *(_layer(fine, coarse, 2) for fine, coarse in pairwise(widths))]
         self.down = nn.ModuleList(

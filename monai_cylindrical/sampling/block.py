@@ -13,7 +13,10 @@ from monai_cylindrical.sampling.intensities import View
 from monai_cylindrical.window import Window
 
 BLOCK_KJI = (48, 64, 80)
-"""In voxels of the working grid: 144 x 128 x 160 mm by default."""
+"""In voxels of the working grid: 144 x 128 x 160 mm by default.
+
+Keep each at 48 or more: in bfloat16, the gradient of a convolution that is larger than its grid can be NaN.
+"""
 
 _FAT_HU = -95
 _CYSTS, _LARGEST_CYST_MM = 0.3, 12  # their share of the lesions, and a radius at which none looks like a gallbladder

@@ -33,11 +33,13 @@ class Anatomy:
         classes: how many there are, with the background.
         round_ones: they can be resized about their middle, or removed, as a vessel cannot.
         hosts: a lesion in one of these counts as that class.
+        bulky_ones: large and compact, like a kidney, a liver or a spleen.
     """
 
     classes: int
     round_ones: Collection[int] = ()
     hosts: Collection[int] = ()
+    bulky_ones: Collection[int] = ()
 
 
 @dataclass(frozen=True, eq=False)

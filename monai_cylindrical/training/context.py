@@ -16,6 +16,8 @@ from monai_cylindrical.training.subnormals import STEPS_BETWEEN_SWEEPS, sweep
 
 _WEIGHT_DECAY = 0.1
 _RARITY = 0.3  # a class's cells count by its size to the power of minus this
+# That favours organs over the background. Small and thin ones need it, but bulky ones would come out 8 % too large.
+_BULKY_BIAS = 1.0  # so their logits have this added in training, and lack it at inference
 _DISAGREEMENT = 0.4  # of a cell, from which on the earlier answer is not rehearsed
 
 
@@ -39,6 +41,8 @@ class ContextTraining:
         self._optimizer = MuonAndAdamW(network, self.learning_rate, _WEIGHT_DECAY)
         counts = torch.stack([scan.labelled.voxel_counts for scan in scans]).sum(dim=0)[: anatomy.classes]
         self._weights = (counts / counts[0]).clamp(min=1e-4) ** -_RARITY
+        self._biases = torch.zeros((anatomy.classes, 1, 1, 1, 1), device=random.device)
+        self._biases[list(anatomy.bulky_ones)] = _BULKY_BIAS
         self._sources: dict[TrainingScan, BlockSource] = {}
         self._turns: list[int] = []
         self.steps, self._seconds, self._started = 0, 0.0, 0.0
@@ -52,8 +56,8 @@ class ContextTraining:
         """The loss, with this share of the learning rate."""
         started, (one, other) = time.monotonic(), self._examples()
         with matmuls_in(self._dtype):
-            logits = self._forward(torch.cat([one[0], other[0]]))
-        loss = context_loss(logits.float().flatten(1), torch.cat([one[1], other[1]], dim=1).flatten(1), self._weights)
+            logits = self._forward(torch.cat([one[0], other[0]])).float() + self._biases
+        loss = context_loss(logits.flatten(1), torch.cat([one[1], other[1]], dim=1).flatten(1), self._weights)
         loss.backward()
         self._optimizer.param_groups[0]["lr"] = rate * self.learning_rate
         self._optimizer.step()
@@ -118,7 +122,7 @@ class ContextRehearsal(ContextTraining):
     def _rehearsed(self) -> Example:
         features, shares = self._next_source().varied()
         with matmuls_in(self._dtype):
-            answers = self._earlier(features).float().softmax(dim=0) * shares.sum(dim=0)
+            answers = (self._earlier(features).float() + self._biases).softmax(dim=0) * shares.sum(dim=0)
         agrees = (answers - shares).abs().sum(dim=0) / 2 < _DISAGREEMENT
         return features, (1 - self._keep) * answers * agrees + self._keep * shares
 

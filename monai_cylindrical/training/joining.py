@@ -17,7 +17,7 @@ from monai_cylindrical.training.context import ContextRehearsal, ContextTraining
 from monai_cylindrical.training.data import Scans
 from monai_cylindrical.training.plan import Plan
 from monai_cylindrical.training.rehearsal import Rehearsal
-from monai_cylindrical.training.survey import Pieces, lesion_hosts
+from monai_cylindrical.training.survey import COMPACT, Pieces, lesion_hosts
 
 logger = logging.getLogger(__name__)
 
@@ -26,7 +26,7 @@ _LEAST_SCANS = 3
 _SHARED_SETTINGS = {"window", "mirror", "cleanup", "patience", "validate_every"}  # these hold for both networks
 _ROUND = 0.25  # a stomach is more compact than this, and a pancreas or a vessel less
 _INSIDE = 0.6  # of a class's surface: a tumour has more of it against its organ, and a gallbladder less
-_LEAST_HOST_ML = 100
+_LEAST_BULKY_ML = 100
 
 
 def settle_context(plan: Plan, model: Model, scans: Scans, budget: Budget, *, default_steps: bool) -> bool:
@@ -71,9 +71,11 @@ def derive_anatomy(scans: Sequence[dict[int, Pieces]], classes: Classes) -> Anat
     """A lesion is painted only in a large organ, and only if no class lies inside it, as a labelled tumour would."""
     seen = {channel: [scan[channel] for scan in scans if channel in scan] for channel in set().union(*scans)}
     round_ones = [channel for channel, found in seen.items() if median(each.compactness for each in found) > _ROUND]
-    hosts = [
+    bulky_ones = [
         channel
-        for channel in lesion_hosts(scans, classes, most_contact=_INSIDE)
-        if median(each.voxels[0] * each.voxel_ml for each in seen[channel]) > _LEAST_HOST_ML
+        for channel, found in seen.items()
+        if median(each.compactness for each in found) > COMPACT
+        and median(each.voxels[0] * each.voxel_ml for each in found) > _LEAST_BULKY_ML
     ]
-    return Anatomy(len(classes) + 1, round_ones, hosts)
+    hosts = [channel for channel in lesion_hosts(scans, classes, most_contact=_INSIDE) if channel in bulky_ones]
+    return Anatomy(len(classes) + 1, round_ones, hosts, bulky_ones)

@@ -25,7 +25,7 @@ _NESTED = 0.25  # a class lies in another if this share of its surface touches t
 LESION = re.compile(r"tumou?r|cyst|lesion|mass\b|cancer|oma\b|metasta|nodule|abscess", re.IGNORECASE)
 _SURE = 0.8  # a cell of which the network is this sure gains nothing from more poles
 _WHOLE = 0.9  # a class is in one piece if its largest has this share: labels have specks too
-_COMPACT = 0.35  # in BTCV a kidney, liver or spleen has about 0.5, a stomach 0.3, a pancreas 0.1 and the aorta 0.03
+COMPACT = 0.35  # in BTCV a kidney, liver or spleen has about 0.5, a stomach 0.3, a pancreas 0.1 and the aorta 0.03
 
 
 def value_ranges(values: np.ndarray, channels: np.ndarray) -> np.ndarray:
@@ -137,7 +137,7 @@ def derive_cleanup(scans: Sequence[dict[int, Pieces]], classes: Classes) -> dict
         if seen := [scan[channel] for scan in scans if channel in scan]:
             largest = _in_one_piece(seen)
             sizes_ml = [size * seen[0].voxel_ml for size in _sizes(seen)]
-            compact = largest and bool(median(pieces.compactness for pieces in seen) > _COMPACT)
+            compact = largest and bool(median(pieces.compactness for pieces in seen) > COMPACT)
             rules[label] = Cleanup(
                 largest, round(min(0.05 * median(sizes_ml), 0.25 * min(sizes_ml)), 3), compact, places.get(channel)
             )
@@ -169,7 +169,7 @@ def lesion_hosts(scans: Sequence[dict[int, Pieces]], classes: Classes, most_cont
         for either in (channel, other)
     }
     round_ones = {
-        channel for channel, found in seen.items() if found and median(each.compactness for each in found) > _COMPACT
+        channel for channel, found in seen.items() if found and median(each.compactness for each in found) > COMPACT
     }
     return sorted(round_ones - nested)
 

@@ -128,3 +128,19 @@ def test_the_loss_is_least_at_the_true_shares_and_ignores_unlabelled_cells():
     elsewhere = logits + torch.tensor([[3.0], [0], [0]]) * (torch.arange(200) >= 100)
     assert context_loss(logits, shares, weights) == pytest.approx(context_loss(elsewhere, shares, weights))
     assert context_loss(logits, shares, weights) < context_loss(logits.roll(1, 0), shares, weights)
+
+
+def test_bulky_organs_are_favoured_in_training_only(trainer_for):
+    training = trainer_for(recipe={"context": TINY}).context
+    assert training._anatomy.bulky_ones == [1, 2]  # the phantom's kidneys have about 140 ml
+    training._examples = lambda: 2 * [(torch.zeros(1, 16, 8, 8, 8), torch.full((3, 1, 8, 8, 8), 1 / 3))]
+    training._weights[:] = 1
+    for _ in range(150):
+        training.step(1.0)
+    background, *kidneys = training.network(torch.zeros(2, 16, 8, 8, 8)).mean(dim=(1, 2, 3, 4)).tolist()
+    assert kidneys == pytest.approx([background - 1] * 2, abs=0.15)
+
+
+def test_more_levels_than_a_block_has_room_for_are_refused(trainer_for):
+    with pytest.raises(InputError, match="one to four levels"):
+        trainer_for(recipe={"context": {"widths": [8] * 5, "depths": [0] * 5}})
