@@ -186,12 +186,17 @@ def _stretch(values: torch.Tensor, source_from_target: np.ndarray, sources: list
             0, last
         )
         if axis == 0:  # picking single values along the fastest axis is far slower than a product
-            values = values @ torch.from_numpy((1 - np.abs(np.arange(last + 1)[:, None] - places)).clip(0)).to(values)
+            values = values @ linear_weights(places, last + 1).to(values)
             continue
         low = torch.from_numpy(places.astype(np.int64)).to(values.device)
         shares = (torch.from_numpy(places).to(values) - low).view(-1, *[1] * axis)
         values = values.index_select(dim, low).lerp_(values.index_select(dim, (low + 1).clamp_(max=last)), shares)
     return values.permute(0, 3, 2, 1)
+
+
+def linear_weights(places: np.ndarray, count: int) -> torch.Tensor:
+    """The count x places matrix that interpolates `count` samples linearly. Beyond the outer ones, those hold."""
+    return torch.from_numpy((1 - np.abs(np.arange(count)[:, None] - places.clip(0, count - 1))).clip(0))
 
 
 def box_on_grid(

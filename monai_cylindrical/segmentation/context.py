@@ -6,7 +6,8 @@ from typing import Annotated, Any
 import numpy as np
 import torch
 
-from monai_cylindrical.geometry.grid import as_box, box_ends
+from monai_cylindrical.geometry.boxes import as_box, box_ends
+from monai_cylindrical.geometry.grid import linear_weights
 from monai_cylindrical.networks.arithmetic import matmuls_in
 from monai_cylindrical.networks.context import CELL, ContextNet, body_centre_ijk, cell_features, in_cells
 from monai_cylindrical.scan import Box
@@ -80,16 +81,12 @@ class Guide:
         """
         start, stop = box_ends(box)
         first, end = np.maximum(start // CELL - 1, 0), np.minimum(-(-stop // CELL) + 1, self.shares.shape[1:])
-        # For each axis, the voxels x cells matrix of linear interpolation.
+        # For each axis, the cells x voxels matrix of linear interpolation.
         i, j, k = (
-            _linear_weights((np.arange(low, high) + 0.5) / CELL - 0.5 - cell, cells).to(probabilities)
+            linear_weights((np.arange(low, high) + 0.5) / CELL - 0.5 - cell, cells).to(probabilities)
             for low, high, cell, cells in zip(start, stop, first, end - first, strict=True)
         )
         for own, shares in zip(probabilities, self.shares[:, *as_box(first, end)], strict=True):
-            enlarged = j @ (i @ shares.flatten(1)).unflatten(1, shares.shape[1:]) @ k.T
+            enlarged = j.T @ (i.T @ shares.flatten(1)).unflatten(1, shares.shape[1:]) @ k
             own.lerp_(enlarged, self.settings.weight).square_()
         probabilities /= probabilities.sum(dim=0)
-
-
-def _linear_weights(places: np.ndarray, count: int) -> torch.Tensor:
-    return torch.from_numpy((1 - np.abs(places.clip(0, count - 1)[:, None] - np.arange(count))).clip(0))
